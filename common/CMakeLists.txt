@@ -1,0 +1,3 @@
+add_subdirectory(os)
+add_subdirectory(status)
+add_subdirectory(text)

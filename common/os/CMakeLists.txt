@@ -1,0 +1,1 @@
+coord_library(common_os SOURCES file.cc process.cc DEPS common_status)

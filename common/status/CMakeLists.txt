@@ -1,0 +1,1 @@
+coord_library(common_status SOURCES status.cc)

@@ -1,0 +1,15 @@
+# Defines the library proto_NAME from coord/v1/NAME.proto, which imports the files named after it.
+function(coord_proto name)
+  set(generated ${CMAKE_CURRENT_BINARY_DIR}/coord/v1/${name}.pb)
+  add_custom_command(
+    OUTPUT ${generated}.cc ${generated}.h
+    COMMAND ${PROTOC} -I . --cpp_out ${CMAKE_CURRENT_BINARY_DIR} coord/v1/${name}.proto
+    DEPENDS coord/v1/${name}.proto
+    WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+  list(TRANSFORM ARGN PREPEND proto_ OUTPUT_VARIABLE imports)
+  coord_library(proto_${name} SOURCES ${generated}.cc DEPS ${imports} deps::protobuf)
+  target_include_directories(proto_${name} SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
+  target_compile_options(proto_${name} PRIVATE -w)
+endfunction()
+
+coord_proto(hardware)
