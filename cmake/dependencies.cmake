@@ -34,6 +34,7 @@ coord_dependency(event libevent_pthreads)
 coord_dependency(grpc grpc++)
 coord_dependency(openssl libcrypto)
 coord_dependency(protobuf protobuf)
+coord_dependency(re2 re2)
 coord_dependency(sqlite sqlite3)
 coord_dependency(yaml yaml-cpp)
 

@@ -1,3 +1,4 @@
+add_subdirectory(hardware)
 add_subdirectory(os)
 add_subdirectory(status)
 add_subdirectory(text)
