@@ -13,3 +13,8 @@ function(coord_proto name)
 endfunction()
 
 coord_proto(hardware)
+coord_proto(task)
+coord_proto(job task)
+coord_proto(node)
+coord_proto(agent_service node task)
+coord_proto(cluster_service job node task)
