@@ -1,0 +1,144 @@
+#include "common/flags/flags.h"
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <iostream>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "common/text/display.h"
+
+namespace coord {
+namespace {
+
+class HelpFormatter : public CLI::Formatter {
+ public:
+  explicit HelpFormatter(std::string rest) : rest_(std::move(rest)) { column_width(30); }
+
+  std::string make_usage(const CLI::App* app, std::string name) const override {
+    std::string usage = Formatter::make_usage(app, std::move(name));
+    if (!rest_.empty()) usage.insert(usage.size() - 1, " " + rest_);
+    return "\n" + usage;
+  }
+
+  std::string make_option_opts(const CLI::Option* option) const override {
+    if (option->get_positional() || option->get_expected_min() == 0) return "";
+    return " " + option->get_type_name();
+  }
+
+ private:
+  std::string rest_;
+};
+
+// Editors on Windows put a byte order mark before the first key.
+class OptionsFile : public CLI::ConfigBase {
+ public:
+  std::vector<CLI::ConfigItem> from_config(std::istream& input) const override {
+    const std::string text(std::istreambuf_iterator<char>(input), {});
+    std::istringstream plain{std::string(absl::StripPrefix(text, "\xEF\xBB\xBF"))};
+    std::vector<CLI::ConfigItem> items = ConfigBase::from_config(plain);
+    for (CLI::ConfigItem& item : items) {
+      item.name = absl::StrReplaceAll(absl::AsciiStrToLower(item.name), {{"_", "-"}});
+    }
+    return items;
+  }
+};
+
+CLI::Option* Declare(CLI::App& app, const Flags::Option& option) {
+  const auto set = [&option](const CLI::results_t& values) {
+    for (const std::string& value : values) {
+      const absl::Status status = option.set(value);
+      if (status.ok()) continue;
+      throw CLI::ValidationError(option.names.substr(option.names.rfind(',') + 1),
+                                 std::string(status.message()));
+    }
+    return true;
+  };
+  if (option.value_name.empty()) {
+    return app.add_flag_callback(
+        option.names, [set] { set({""}); }, option.help);
+  }
+  CLI::Option* declared = app.add_option(option.names, set, option.help)
+                              ->type_name(option.value_name)
+                              ->required(option.required);
+  return option.repeatable ? declared->take_all() : declared->take_last();
+}
+
+}  // namespace
+
+Flags::Option& Flags::Add(std::string names, std::string value_name, std::string help, Setter set) {
+  return options_.emplace_back(
+      Option{std::move(names), std::move(value_name), std::move(help), std::move(set)});
+}
+
+Flags::Option& Flags::Switch(std::string names, std::string help, bool& target) {
+  return Parsed(std::move(names), "", std::move(help), target,
+                [](const std::string&) { return absl::StatusOr<bool>(true); });
+}
+
+Flags::Option& Flags::Text(std::string names, std::string value_name, std::string help,
+                           std::string& target) {
+  return Parsed(std::move(names), std::move(value_name), std::move(help), target,
+                [](const std::string& text) { return absl::StatusOr<std::string>(text); });
+}
+
+void Flags::Rest(std::string name, std::vector<std::string>& words) {
+  rest_name_ = std::move(name);
+  rest_ = &words;
+}
+
+// CLI11 is never shown these words: it would split "[a,b]" and act on "++".
+void Flags::SplitOffRest(std::vector<std::string>& arguments) const {
+  const auto takes_value = [this](absl::string_view word) {
+    return std::ranges::any_of(options_, [word](const Option& option) {
+      const std::vector<absl::string_view> names = absl::StrSplit(option.names, ',');
+      return !option.value_name.empty() && std::ranges::count(names, word) > 0;
+    });
+  };
+  size_t end = 0;
+  while (end < arguments.size() && arguments[end] != "--" &&
+         absl::StartsWith(arguments[end], "-")) {
+    end = std::min(end + (takes_value(arguments[end]) ? 2 : 1), arguments.size());
+  }
+  const bool separator = end < arguments.size() && arguments[end] == "--";
+  rest_->assign(arguments.begin() + end + (separator ? 1 : 0), arguments.end());
+  arguments.resize(end);
+}
+
+std::optional<int> Flags::Parse(std::vector<std::string> arguments, int misuse_status) const {
+  if (rest_ != nullptr) SplitOffRest(arguments);
+  CLI::App app(description_, command_);
+  app.formatter(std::make_shared<HelpFormatter>(rest_name_));
+  app.footer(footer_);
+  app.set_help_flag("-h,--help", "Show this help");
+  if (!absl::StrContains(command_, " ")) {
+    app.set_version_flag("--version", absl::StrCat(command_, " ", kVersion), "Show the version");
+  }
+  for (const Option& option : options_) {
+    CLI::Option* declared = Declare(app, option);
+    if (environment_prefix_.empty()) continue;
+    const std::string name = absl::AsciiStrToUpper(declared->get_single_name());
+    declared->envname(environment_prefix_ + absl::StrReplaceAll(name, {{"-", "_"}}));
+  }
+  if (!environment_prefix_.empty()) {
+    app.set_config("--config", "", "Read options from lines such as: state-dir = /var/lib/coord")
+        ->type_name("FILE");
+    app.config_formatter(std::make_shared<OptionsFile>());
+    app.allow_config_extras(CLI::config_extras_mode::error);
+  }
+  try {
+    std::ranges::reverse(arguments);
+    app.parse(arguments);
+    return std::nullopt;
+  } catch (const CLI::Success& request) {
+    return app.exit(request);
+  } catch (const CLI::Error& error) {
+    std::cerr << command_ << ": " << Printable(error.what()) << "\nSee " << command_ << " --help\n";
+    return misuse_status;
+  }
+}
+
+}  // namespace coord

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/status/status.h"
+
+namespace coord {
+
+inline constexpr char kVersion[] = COORD_VERSION;
+
+// One command's flags. CLI11 parses them, behind this class because it is slow to compile.
+class Flags {
+ public:
+  using Setter = std::function<absl::Status(const std::string&)>;
+
+  struct Option {
+    std::string names;       // "-e,--env"; without dashes, a positional argument.
+    std::string value_name;  // Empty for a switch.
+    std::string help;
+    Setter set;
+    bool required = false;
+    bool repeatable = false;
+  };
+
+  Flags(std::string command, std::string description)
+      : command_(std::move(command)), description_(std::move(description)) {}
+
+  // The result is valid until the next flag is added.
+  Option& Add(std::string names, std::string value_name, std::string help, Setter set);
+  Option& Switch(std::string names, std::string help, bool& target);
+  Option& Text(std::string names, std::string value_name, std::string help, std::string& target);
+
+  // Stores what `parse`, a function from text to StatusOr, makes of the value.
+  template <typename Target, typename Parser>
+  Option& Parsed(std::string names, std::string value_name, std::string help, Target& target,
+                 Parser parse) {
+    return Add(std::move(names), std::move(value_name), std::move(help),
+               [&target, parse](const std::string& text) -> absl::Status {
+                 ASSIGN_OR_RETURN(target, parse(text));
+                 return absl::OkStatus();
+               });
+  }
+
+  // Flags end at "--" or at the first other word. What follows goes to `words`, untouched.
+  void Rest(std::string name, std::vector<std::string>& words);
+
+  // Also takes each --some-flag from the variable `prefix`SOME_FLAG, and from the file that
+  // --config names. The command line beats the file, and the file beats the environment.
+  void AllowFileAndEnvironment(std::string prefix) { environment_prefix_ = std::move(prefix); }
+
+  void SetFooter(std::string footer) { footer_ = std::move(footer); }
+
+  // Returns nothing if the command should run. Otherwise it has printed help or an error, and
+  // returns the status to exit with: 0 or `misuse_status`.
+  std::optional<int> Parse(std::vector<std::string> arguments, int misuse_status = 2) const;
+
+ private:
+  // Moves the words after the flags from `arguments` to `rest_`.
+  void SplitOffRest(std::vector<std::string>& arguments) const;
+
+  std::string command_;
+  std::string description_;
+  std::string footer_;
+  std::string environment_prefix_;
+  std::vector<Option> options_;
+  std::string rest_name_;
+  std::vector<std::string>* rest_ = nullptr;
+};
+
+}  // namespace coord

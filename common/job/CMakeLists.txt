@@ -1,0 +1,1 @@
+coord_library(common_job SOURCES environment.cc DEPS proto_task)

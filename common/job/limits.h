@@ -1,0 +1,25 @@
+// Numbers that more than one program must agree on. docs/launch.md lists them.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace coord {
+
+inline constexpr uint32_t kMaxRanksPerNode = 1024;
+inline constexpr uint32_t kMaxRanks = 1'000'000;
+inline constexpr size_t kMaxProgramBytes = size_t{2} << 20;  // Arguments and variables.
+inline constexpr size_t kMaxUploadBytes = size_t{64} << 20;
+
+// How long a rank that is probably failing already may take to finish by itself. Stopping it
+// sooner would replace its own exit status, and its last words, with our signal.
+inline constexpr int kUnwindSeconds = 5;
+
+// Exit statuses of a job, beside those of its ranks. They follow timeout(1) and the shell.
+inline constexpr int kExitTimedOut = 124;
+inline constexpr int kExitLauncherError = 125;
+inline constexpr int kExitCannotRun = 126;
+inline constexpr int kExitNotFound = 127;
+inline constexpr int kExitSignalBase = 128;
+
+}  // namespace coord

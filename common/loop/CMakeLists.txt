@@ -1,0 +1,1 @@
+coord_library(common_loop SOURCES event_loop.cc DEPS deps::event)

@@ -1,0 +1,1 @@
+coord_library(common_net SOURCES address.cc DEPS common_text proto_node)

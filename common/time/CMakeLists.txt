@@ -1,0 +1,1 @@
+coord_library(common_time SOURCES time.cc DEPS deps::protobuf)
