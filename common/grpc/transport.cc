@@ -1,0 +1,368 @@
+// This uses gRPC's generic asynchronous API. Generic, so that one piece of code serves every
+// method; asynchronous, because in gRPC 1.51 the threads behind the callback API sleep for 100 ms
+// after each idle second, and a launch would wait for them.
+#include "common/grpc/transport.h"
+
+#include <grpcpp/create_channel_posix.h>
+#include <grpcpp/generic/async_generic_service.h>
+#include <grpcpp/generic/generic_stub.h>
+#include <grpcpp/grpcpp.h>
+#include <grpcpp/server_posix.h>
+
+#include <cstdlib>
+#include <thread>
+
+#include "absl/container/flat_hash_set.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_replace.h"
+
+namespace coord::rpc {
+namespace {
+
+constexpr int kConnectTimeoutMs = 5'000;
+constexpr int kKeepaliveMs = 15'000;
+
+// What to do when an operation completes.
+struct Tag {
+  std::function<void(bool ok)> handler;
+  Tag* unless_failed = nullptr;  // Another tag, which gRPC never returns if this operation fails.
+};
+
+// A completion queue whose results are handled on the loop's thread.
+class Completions : public std::enable_shared_from_this<Completions> {
+ public:
+  static std::shared_ptr<Completions> Start(EventLoop& loop) {
+    // Never shut down: that would only delay exit. gRPC's own log repeats what our errors say.
+    [[maybe_unused]] static const bool initialised = [] {
+      setenv("GRPC_VERBOSITY", "NONE", /*replace=*/0);
+      grpc_init();
+      return true;
+    }();
+    return std::shared_ptr<Completions>(new Completions(loop));
+  }
+
+  void Poll(std::unique_ptr<grpc::CompletionQueue> queue) {
+    queue_ = std::move(queue);
+    thread_ = std::thread([this] {
+      void* tag = nullptr;
+      for (bool ok = false; queue_->Next(&tag, &ok);) {
+        std::shared_ptr<Tag> done(static_cast<Tag*>(tag));
+        if (!ok) delete done->unless_failed;
+        loop_.Post([self = shared_from_this(), ok, done = std::move(done)] {
+          if (self->open()) done->handler(ok);
+        });
+      }
+    });
+  }
+
+  // Every call must have been cancelled. No handler runs afterwards, and no operation may start.
+  void Close() {
+    open_ = false;
+    queue_->Shutdown();
+    thread_.join();
+  }
+
+  bool open() const { return open_; }
+  grpc::CompletionQueue* queue() const { return queue_.get(); }
+
+ private:
+  explicit Completions(EventLoop& loop) : loop_(loop) {}
+
+  EventLoop& loop_;
+  std::unique_ptr<grpc::CompletionQueue> queue_;
+  std::thread thread_;
+  bool open_ = true;
+};
+
+// What the two ends of a call have in common.
+template <typename Context, typename Wire>
+class GrpcCall : public Call {
+ public:
+  explicit GrpcCall(std::shared_ptr<Completions> completions)
+      : completions_(std::move(completions)) {}
+
+  void Cancel() override { context_.TryCancel(); }
+
+ protected:
+  // An operation's tag. It keeps the call alive until `handler` has run.
+  Tag* Then(std::function<void(bool ok)> handler) {
+    return new Tag{
+        [self = shared_from_this(), handler = std::move(handler)](bool ok) { handler(ok); }};
+  }
+
+  virtual void NoMoreMessages() {}
+
+  void StartRead() override {
+    if (!completions_->open()) return;
+    wire_->Read(&incoming_, Then([this](bool ok) {
+      if (!ok) return NoMoreMessages();
+      std::vector<grpc::Slice> slices;
+      (void)incoming_.Dump(&slices);
+      std::string message;
+      message.reserve(incoming_.Length());
+      for (const grpc::Slice& slice : slices) {
+        message.append(reinterpret_cast<const char*>(slice.begin()), slice.size());
+      }
+      incoming_.Clear();
+      Received(message);
+    }));
+  }
+
+  void StartWrite(std::string message) override {
+    if (!completions_->open()) return;
+    auto* bytes = new std::string(std::move(message));
+    const grpc::Slice slice(
+        bytes->data(), bytes->size(), [](void* owner) { delete static_cast<std::string*>(owner); },
+        bytes);
+    // A write fails only when the call is closing, which is reported by other means.
+    wire_->Write(grpc::ByteBuffer(&slice, 1), Then([this](bool ok) {
+                   if (ok) Written();
+                 }));
+  }
+
+  std::shared_ptr<Completions> completions_;
+  Context context_;
+  std::unique_ptr<Wire> wire_;
+  grpc::ByteBuffer incoming_;
+};
+
+// "10.0.0.1" from "ipv4:10.0.0.1:7410".
+std::string PeerAddress(const std::string& uri) {
+  const absl::StatusOr<HostPort> peer = ParseHostPort(
+      absl::StrReplaceAll(uri.substr(uri.find(':') + 1), {{"%5B", "["}, {"%5D", "]"}}));
+  return peer.ok() ? peer->host : "";
+}
+
+// Puts gRPC's account of a failed connection into words that name the host and the cause.
+absl::Status Explain(const grpc::Status& status, const std::string& server) {
+  const std::string& detail = status.error_message();
+  if (status.error_code() != grpc::UNAVAILABLE && status.error_code() != grpc::CANCELLED) {
+    return {static_cast<absl::StatusCode>(status.error_code()), detail};
+  }
+  if (absl::StrContains(detail, "SSL_ERROR_SSL") || absl::StrContains(detail, "PROTOCOL_FAILURE")) {
+    return absl::UnauthenticatedError(
+        absl::StrCat("the TLS handshake with ", server,
+                     " failed: it is not the coordinator that issued this token or credential"));
+  }
+  std::string cause = detail;
+  if (absl::StrContains(detail, "DNS resolution failed")) {
+    cause = "the name does not resolve";
+  } else if (absl::StrContains(detail, "timed out") || absl::StrContains(detail, "imeout")) {
+    cause = "it does not answer";
+  } else if (const size_t colon = detail.rfind(": "); colon != std::string::npos) {
+    cause = detail.substr(colon + 2);
+  }
+  return absl::UnavailableError(absl::StrCat("cannot reach ", server, ": ", cause));
+}
+
+class ClientCall : public GrpcCall<grpc::ClientContext, grpc::GenericClientAsyncReaderWriter> {
+ public:
+  using Registry = absl::flat_hash_set<ClientCall*>;
+
+  ClientCall(std::shared_ptr<Completions> completions, std::shared_ptr<Registry> registry,
+             std::string server)
+      : GrpcCall(std::move(completions)),
+        registry_(std::move(registry)),
+        server_(std::move(server)) {
+    registry_->insert(this);
+  }
+  ~ClientCall() override { registry_->erase(this); }
+
+  void Start(grpc::GenericStub& stub, const std::string& method) {
+    wire_ = stub.PrepareCall(&context_, method, completions_->queue());
+    wire_->StartCall(
+        Then([this](bool ok) { ok ? Opened(PeerAddress(context_.peer())) : NoMoreMessages(); }));
+  }
+
+ private:
+  void NoMoreMessages() override {
+    wire_->Finish(&status_, Then([this](bool) { Closed(Explain(status_, server_)); }));
+  }
+  void StartFinish(const absl::Status&) override { Cancel(); }
+
+  std::shared_ptr<Registry> registry_;
+  std::string server_;
+  grpc::Status status_;
+};
+
+class GrpcChannel : public Channel {
+ public:
+  GrpcChannel(std::shared_ptr<Completions> completions, std::shared_ptr<grpc::Channel> channel,
+              std::string server)
+      : completions_(std::move(completions)),
+        stub_(std::move(channel)),
+        server_(std::move(server)) {
+    completions_->Poll(std::make_unique<grpc::CompletionQueue>());
+  }
+
+  ~GrpcChannel() override {
+    for (ClientCall* call : *calls_) call->Cancel();
+    completions_->Close();
+  }
+
+  std::shared_ptr<Call> Open(const std::string& method) override {
+    auto call = std::make_shared<ClientCall>(completions_, calls_, server_);
+    call->Start(stub_, method);
+    return call;
+  }
+
+ private:
+  std::shared_ptr<Completions> completions_;
+  grpc::GenericStub stub_;
+  std::string server_;
+  std::shared_ptr<ClientCall::Registry> calls_ = std::make_shared<ClientCall::Registry>();
+};
+
+class ServerCall
+    : public GrpcCall<grpc::GenericServerContext, grpc::GenericServerAsyncReaderWriter> {
+ public:
+  using GrpcCall::GrpcCall;
+
+  // Waits for the next call from any client.
+  void Await(grpc::AsyncGenericService& service, Callback arrived) {
+    wire_ = std::make_unique<grpc::GenericServerAsyncReaderWriter>(&context_);
+    Tag* done = Then([this](bool) { Closed(absl::CancelledError("the caller hung up")); });
+    context_.AsyncNotifyWhenDone(done);
+    auto* queue = static_cast<grpc::ServerCompletionQueue*>(completions_->queue());
+    Tag* request = Then([this, arrived = std::move(arrived)](bool ok) {
+      if (!ok) return;
+      Opened("");
+      arrived();
+    });
+    request->unless_failed = done;
+    service.RequestCall(&context_, wire_.get(), queue, queue, request);
+  }
+
+  const std::string& method() const { return context_.method(); }
+
+  Identity CertifiedCaller() const {
+    const auto names = context_.auth_context()->FindPropertyValues("x509_subject_alternative_name");
+    return names.empty() ? Identity{} : Identity::FromUri({names[0].data(), names[0].size()});
+  }
+
+ private:
+  void StartFinish(const absl::Status& status) override {
+    if (!completions_->open()) return;
+    // A status travels in a header, and gRPC drops the call if those pass 8 KiB once escaped.
+    constexpr size_t kLongestMessage = 2400;
+    wire_->Finish({static_cast<grpc::StatusCode>(status.code()),
+                   std::string(status.message().substr(0, kLongestMessage))},
+                  Then([](bool) {}));
+  }
+};
+
+class GrpcServer : public Server {
+ public:
+  // Without `everyone`, callers are identified by their certificates.
+  GrpcServer(EventLoop& loop, const Router& router, std::optional<Identity> everyone)
+      : completions_(Completions::Start(loop)), router_(router), everyone_(std::move(everyone)) {}
+
+  ~GrpcServer() override {
+    if (server_) server_->Shutdown(gpr_inf_past(GPR_CLOCK_MONOTONIC));
+    completions_->Close();
+  }
+
+  void AddPort(const HostPort& address, const std::shared_ptr<grpc::ServerCredentials>& tls) {
+    builder_.AddListeningPort(address.ToString(), tls, &port_);
+  }
+
+  bool Start() {
+    builder_.RegisterAsyncGenericService(&service_);
+    builder_.SetMaxReceiveMessageSize(kMaxMessageBytes);
+    // With this on, two coordinators would share a port without either noticing.
+    builder_.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+    builder_.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 4 * kKeepaliveMs);
+    builder_.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
+    builder_.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+    builder_.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
+    std::unique_ptr<grpc::CompletionQueue> queue = builder_.AddCompletionQueue();
+    server_ = builder_.BuildAndStart();
+    completions_->Poll(std::move(queue));
+    if (server_) AwaitCall();
+    return server_ != nullptr;
+  }
+
+  uint16_t port() const override { return port_; }
+
+  void Adopt(Fd socket) override {
+    grpc::AddInsecureChannelFromFd(server_.get(), socket.Release());
+  }
+
+ private:
+  void AwaitCall() {
+    auto call = std::make_shared<ServerCall>(completions_);
+    call->Await(service_, [this, call] {
+      AwaitCall();
+      router_.Accept(call->method(), everyone_ ? *everyone_ : call->CertifiedCaller(), call);
+    });
+  }
+
+  std::shared_ptr<Completions> completions_;
+  const Router& router_;
+  std::optional<Identity> everyone_;
+  grpc::AsyncGenericService service_;
+  grpc::ServerBuilder builder_;
+  std::unique_ptr<grpc::Server> server_;
+  int port_ = 0;
+};
+
+grpc::ChannelArguments ClientArguments() {
+  grpc::ChannelArguments arguments;
+  arguments.SetMaxReceiveMessageSize(kMaxMessageBytes);
+  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+  arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
+  return arguments;
+}
+
+}  // namespace
+
+std::unique_ptr<Channel> Dial(EventLoop& loop, const Credentials& credentials) {
+  auto completions = Completions::Start(loop);
+  grpc::ChannelArguments arguments = ClientArguments();
+  arguments.SetSslTargetNameOverride(kCoordinatorName);
+  arguments.SetInt(GRPC_ARG_MIN_RECONNECT_BACKOFF_MS, kConnectTimeoutMs);  // So gRPC names it.
+  arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 200);
+  arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 2'000);
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, kKeepaliveMs);
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kKeepaliveMs);
+  arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+  const std::string address = credentials.coordinator.ToString();
+  const auto tls = grpc::SslCredentials(
+      {credentials.authority, credentials.own.private_key, credentials.own.certificate});
+  return std::make_unique<GrpcChannel>(
+      std::move(completions), grpc::CreateCustomChannel("dns:///" + address, tls, arguments),
+      "the coordinator at " + address);
+}
+
+std::unique_ptr<Channel> DialSocket(EventLoop& loop, Fd socket) {
+  auto completions = Completions::Start(loop);
+  return std::make_unique<GrpcChannel>(
+      std::move(completions),
+      grpc::CreateCustomInsecureChannelFromFd("local", socket.Release(), ClientArguments()),
+      "the coordctl that runs this job");
+}
+
+absl::StatusOr<std::unique_ptr<Server>> Listen(EventLoop& loop, const Router& router,
+                                               const HostPort& address,
+                                               const std::string& authority, const KeyPair& own) {
+  auto server = std::make_unique<GrpcServer>(loop, router, std::nullopt);
+  // A host that is joining has no certificate yet. The router keeps it to that one method.
+  grpc::SslServerCredentialsOptions tls(GRPC_SSL_REQUEST_CLIENT_CERTIFICATE_AND_VERIFY);
+  tls.pem_root_certs = authority;
+  tls.pem_key_cert_pairs.push_back({own.private_key, own.certificate});
+  server->AddPort(address, grpc::SslServerCredentials(tls));
+  if (!server->Start()) {
+    return absl::UnavailableError(
+        absl::StrCat("cannot listen on ", address.ToString(),
+                     ": the port is in use, or the address is not one of this host's"));
+  }
+  return server;
+}
+
+std::unique_ptr<Server> ServeSockets(EventLoop& loop, const Router& router, Identity caller) {
+  auto server = std::make_unique<GrpcServer>(loop, router, std::move(caller));
+  server->Start();
+  return server;
+}
+
+}  // namespace coord::rpc

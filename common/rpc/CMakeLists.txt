@@ -1,0 +1,3 @@
+coord_library(common_rpc
+  SOURCES call.cc in_process.cc router.cc
+  DEPS common_loop common_tls)
