@@ -12,6 +12,7 @@ include(cmake/targets.cmake)
 
 add_subdirectory(proto)
 add_subdirectory(common)
+add_subdirectory(coordctl/report)
 
 if(COORD_TESTS)
   enable_testing()

@@ -18,3 +18,4 @@ function(coord_test name)
 endfunction()
 
 add_subdirectory(common/text)
+add_subdirectory(coordctl/report)

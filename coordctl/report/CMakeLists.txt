@@ -1,0 +1,24 @@
+# Builds NAME_page.inc, a C++ string literal that holds one whole page: the shell, then the files
+# under web/NAME. List SCRIPTS so that each comes after those that it imports.
+function(coord_page name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SCRIPTS")
+  set(web ${CMAKE_CURRENT_SOURCE_DIR}/web)
+  list(TRANSFORM arg_SCRIPTS PREPEND ${web}/${name}/)
+  set(files ${web}/shell/page.html ${web}/shell/style.css ${web}/shell/dom.js
+            ${web}/shell/format.js ${web}/shell/keyboard.js ${web}/shell/tooltip.js
+            ${web}/${name}/body.html ${web}/${name}/style.css ${arg_SCRIPTS})
+  add_custom_command(
+    OUTPUT ${name}_page.inc
+    COMMAND ${CMAKE_COMMAND} "-DFILES=${files}" -DOUTPUT=${name}_page.inc
+            -P ${CMAKE_CURRENT_SOURCE_DIR}/embed_page.cmake
+    DEPENDS ${files} embed_page.cmake
+    VERBATIM)
+endfunction()
+
+coord_page(topology
+  SCRIPTS model.js rails.js overlays.js facts.js cluster.js diagram.js matrix.js host.js main.js)
+
+coord_library(coordctl_report
+  SOURCES host_groups.cc host_names.cc page.cc topology_page.cc topology_text.cc topology_page.inc
+  DEPS common_text proto_hardware)
+target_include_directories(coordctl_report PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
