@@ -40,7 +40,7 @@ def host(name, model, vendor, numa_of_cards, link_between):
                 "cpus": cpus[numa],
                 "memory_bytes": 64 * GIB,
                 "nearest_nic": f"ib{2 * numa + i // 2 % 2}",
-                "uuid": f"GPU-{uuid.uuid5(uuid.NAMESPACE_DNS, f'{name}/{i}')}",
+                "uuid": str(uuid.uuid5(uuid.NAMESPACE_DNS, f"{name}/{i}")),
                 "serial": f"S-{name}-{i}",
                 "health": "OK",
             }

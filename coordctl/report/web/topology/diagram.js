@@ -133,7 +133,9 @@ function drawRails(canvas, buttons, scene) {
     const rails = railsOf(linkClass, scene.links).map((rail) =>
       columns.filter(({ card }) => rail.includes(card)),
     );
-    const tracks = packTracks(rails.map((r) => ({ from: r[0].x, to: r[r.length - 1].x })));
+    const tracks = packTracks(
+      rails.map((r) => ({ from: columns.indexOf(r[0]), to: columns.indexOf(r[r.length - 1]) })),
+    );
     const height = (Math.max(...tracks) + 1) * TRACK_HEIGHT + 2 * BAND_PADDING;
     const lines = rails.map((stops, i) =>
       railLine(linkClass, stops, top + BAND_PADDING + (tracks[i] + 0.5) * TRACK_HEIGHT, scene),

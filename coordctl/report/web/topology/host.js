@@ -173,9 +173,12 @@ export function hostView(cluster, host, choices) {
     hostHeading(cluster, host),
     findingsPanel(host),
     html("section", { class: "panel" }, [
-      html("header", { class: "row" }, [legend(scene, update), overlayKey(scene.overlay, [host])]),
+      links.classes.length > 0 && html("header", {}, [legend(scene, update)]),
       picture.element,
-      html("p", { id: "note", class: "muted" }, [diagramNote(scene, cluster.mostCardsWithLinks)]),
+      html("footer", { class: "row" }, [
+        html("p", { id: "note", class: "muted" }, [diagramNote(scene, cluster.mostCardsWithLinks)]),
+        overlayKey(scene.overlay, [host]),
+      ]),
     ]),
     html("div", { class: "lower" }, lower.map((part) => part.element)),
   ];

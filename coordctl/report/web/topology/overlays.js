@@ -53,8 +53,8 @@ function splitHolder(holder) {
 function rankOverlay(hosts) {
   const holders = hosts.flatMap((host) => host.cards.flatMap((card) => card.holder ?? []));
   const jobs = [...new Set(holders.map((holder) => splitHolder(holder).job))].sort(naturalOrder);
-  // The colours of the commonest links come last, lest a job seem to belong to a line.
-  const series = [2, 4, 5, 6, 3, 7, 1, 0];
+  // Last come the colours that could be taken for a common link's, or for a fault's.
+  const series = [2, 5, 6, 7, 1, 3, 0, 4];
   const colors = new Map(jobs.map((job, i) => [job, `var(--series-${series[i % series.length]})`]));
   return {
     name: "Ranks",
@@ -65,7 +65,7 @@ function rankOverlay(hosts) {
       }
       if (card.unusable) return unusableMark(card);
       if (card.processes) return { color: "var(--muted)", meaning: "in use", caption: "in use" };
-      return { color: "var(--line)", meaning: "no job", caption: "", quiet: true };
+      return { color: "var(--line-strong)", meaning: "no job", caption: "", quiet: true };
     },
   };
 }

@@ -100,9 +100,7 @@ export function railsOf(linkClass, links) {
 export function packTracks(spans) {
   /** @type {(typeof spans)[]} */
   const tracks = [];
-  const shortestFirst = [...spans].sort(
-    (x, y) => Math.round(x.to - x.from) - Math.round(y.to - y.from) || x.from - y.from,
-  );
+  const shortestFirst = [...spans].sort((x, y) => x.to - x.from - (y.to - y.from));
   for (const span of shortestFirst) {
     const free = tracks.find((track) => track.every((t) => t.to < span.from || span.to < t.from));
     if (free) free.push(span);
