@@ -33,12 +33,12 @@ class HelpFormatter : public CLI::Formatter {
   std::string rest_;
 };
 
-// Editors on Windows put a byte order mark before the first key.
+// Keys may be in any case, and have underscores for dashes.
 class OptionsFile : public CLI::ConfigBase {
  public:
   std::vector<CLI::ConfigItem> from_config(std::istream& input) const override {
     const std::string text(std::istreambuf_iterator<char>(input), {});
-    std::istringstream plain{std::string(absl::StripPrefix(text, "\xEF\xBB\xBF"))};
+    std::istringstream plain{std::string(absl::StripPrefix(text, kByteOrderMark))};
     std::vector<CLI::ConfigItem> items = ConfigBase::from_config(plain);
     for (CLI::ConfigItem& item : items) {
       item.name = absl::StrReplaceAll(absl::AsciiStrToLower(item.name), {{"_", "-"}});
@@ -63,7 +63,8 @@ CLI::Option* Declare(CLI::App& app, const Flags::Option& option) {
   }
   CLI::Option* declared = app.add_option(option.names, set, option.help)
                               ->type_name(option.value_name)
-                              ->required(option.required);
+                              ->required(option.required)
+                              ->allow_extra_args(option.takes_several);
   return option.repeatable ? declared->take_all() : declared->take_last();
 }
 

@@ -23,6 +23,7 @@ class Flags {
     Setter set;
     bool required = false;
     bool repeatable = false;
+    bool takes_several = false;  // As in --files a b c.
   };
 
   Flags(std::string command, std::string description)

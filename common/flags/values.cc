@@ -4,6 +4,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "common/text/display.h"
 
@@ -42,6 +43,18 @@ absl::StatusOr<uint64_t> ParseBytes(absl::string_view text) {
   if (absl::SimpleAtoi(number, &count) && count <= (UINT64_MAX >> shift)) return count << shift;
   return absl::InvalidArgumentError(
       absl::StrCat(Quoted(text), " is not a size such as 512M or 10G"));
+}
+
+absl::Status ParseLabels(absl::string_view text, std::map<std::string, std::string>& labels) {
+  for (const absl::string_view label : absl::StrSplit(text, ',')) {
+    const std::pair<std::string, std::string> parts =
+        absl::StrSplit(absl::StripAsciiWhitespace(label), absl::MaxSplits('=', 1));
+    if (parts.first.empty() || parts.second.empty() || Printable(label) != label) {
+      return absl::InvalidArgumentError(absl::StrCat(Quoted(label), " is not KEY=VALUE"));
+    }
+    labels[parts.first] = parts.second;
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace coord

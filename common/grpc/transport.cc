@@ -15,6 +15,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
+#include "common/text/display.h"
 
 namespace coord::rpc {
 namespace {
@@ -246,7 +247,7 @@ class ServerCall
     // A status travels in a header, and gRPC drops the call if those pass 8 KiB once escaped.
     constexpr size_t kLongestMessage = 2400;
     wire_->Finish({static_cast<grpc::StatusCode>(status.code()),
-                   std::string(status.message().substr(0, kLongestMessage))},
+                   Abbreviated(status.message(), kLongestMessage)},
                   Then([](bool) {}));
   }
 };

@@ -64,11 +64,18 @@ void EventLoop::RunUntil(const std::function<bool()>& done) {
   while (!done()) event_base_loop(base_.get(), EVLOOP_ONCE | EVLOOP_NO_EXIT_ON_EMPTY);
 }
 
-void EventLoop::RunUntilTerminated() {
+void EventLoop::RunFor(absl::Duration limit, const std::function<bool()>& done) {
+  bool due = false;
+  Timer timer(*this, [&] { due = true; });
+  timer.Start(limit);
+  RunUntil([&] { return due || done(); });
+}
+
+void EventLoop::RunUntilTerminated(const std::function<bool()>& done) {
   bool terminated = false;
   const SignalWatch interrupt(*this, SIGINT, [&] { terminated = true; });
   const SignalWatch terminate(*this, SIGTERM, [&] { terminated = true; });
-  RunUntil([&] { return terminated; });
+  RunUntil([&] { return terminated || done(); });
 }
 
 void EventLoop::Post(Callback callback) {

@@ -66,8 +66,11 @@ class EventLoop {
   // Runs callbacks until `done` holds. Not from within a callback.
   void RunUntil(const std::function<bool()>& done);
 
-  // Runs until SIGINT or SIGTERM.
-  void RunUntilTerminated();
+  // The same, but for no longer than `limit`.
+  void RunFor(absl::Duration limit, const std::function<bool()>& done);
+
+  // The same, or until SIGINT or SIGTERM.
+  void RunUntilTerminated(const std::function<bool()>& done);
 
   // Runs `callback` soon, in the order of posting. The only method for other threads.
   void Post(Callback callback);

@@ -38,13 +38,13 @@ std::string HostPort::ToString() const {
                                       : absl::StrCat(host, ":", port);
 }
 
-absl::StatusOr<HostPort> ParseHostPort(absl::string_view text) {
+absl::StatusOr<HostPort> ParseHostPort(absl::string_view text, uint16_t default_port) {
   const auto malformed = [text](absl::string_view why) {
     return absl::InvalidArgumentError(absl::StrCat(Quoted(text), " is not an address: ", why,
                                                    "; write HOST:PORT or [IPV6]:PORT"));
   };
   if (absl::StrContains(text, "://")) return malformed("it is a URL");
-  HostPort result;
+  HostPort result{.port = default_port};
   absl::string_view host = text;
   if (const size_t colon = text.rfind(':'); colon != text.npos && !absl::EndsWith(text, "]")) {
     uint32_t port = 0;

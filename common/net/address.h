@@ -19,7 +19,8 @@ struct HostPort {
 };
 
 // Reads "host:port" or "[ipv6]:port"; the port may be left out.
-absl::StatusOr<HostPort> ParseHostPort(absl::string_view text);
+absl::StatusOr<HostPort> ParseHostPort(absl::string_view text,
+                                       uint16_t default_port = kDefaultPort);
 
 bool IsIpAddress(const std::string& text);
 bool IsLoopback(absl::string_view address);

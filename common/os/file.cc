@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <poll.h>
 #include <sys/file.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include <cstdio>
@@ -56,6 +57,21 @@ absl::Status WriteAll(int fd, absl::string_view bytes) {
     }
   }
   return absl::OkStatus();
+}
+
+absl::Status AppendWhole(int fd, absl::string_view bytes) {
+  const off_t size = lseek(fd, 0, SEEK_END);
+  absl::Status status = WriteAll(fd, bytes);
+  if (!status.ok() && ftruncate(fd, size) != 0) return ErrnoError("cannot undo a partial write");
+  return status;
+}
+
+absl::StatusOr<Fd> MemoryFile(absl::string_view content) {
+  Fd file(memfd_create("coord", MFD_CLOEXEC));
+  if (!file.valid()) return ErrnoError("cannot create a file in memory");
+  RETURN_IF_ERROR(WriteAll(file.get(), content));
+  lseek(file.get(), 0, SEEK_SET);
+  return file;
 }
 
 absl::Status WriteFileDurably(const std::string& path, absl::string_view content) {

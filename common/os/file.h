@@ -24,6 +24,12 @@ absl::StatusOr<std::string> ReadFile(const std::string& path, size_t limit = 64 
 // Waits for room if `fd` is non-blocking.
 absl::Status WriteAll(int fd, absl::string_view bytes);
 
+// For a file opened with O_APPEND that has one writer. A failure leaves no part of `bytes` behind.
+absl::Status AppendWhole(int fd, absl::string_view bytes);
+
+// A file without a name that lives in memory.
+absl::StatusOr<Fd> MemoryFile(absl::string_view content);
+
 // Replaces `path` with a private file. After a crash it holds the old content or the new.
 absl::Status WriteFileDurably(const std::string& path, absl::string_view content);
 

@@ -11,6 +11,7 @@
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
+#include "common/os/process.h"
 
 namespace coord {
 namespace {
@@ -30,6 +31,12 @@ absl::StatusOr<Account> FindAccount(const std::string& name) {
 Account CurrentAccount() {
   if (const passwd* entry = getpwuid(geteuid())) return ToAccount(*entry);
   return {absl::StrCat(geteuid()), geteuid(), getegid(), "/", "/bin/sh"};
+}
+
+std::string UserDirectory(const char* variable, absl::string_view under_home) {
+  if (std::string directory = GetEnv(variable); !directory.empty()) return directory;
+  const std::string home = GetEnv("HOME");
+  return absl::StrCat(home.empty() ? CurrentAccount().home : home, "/", under_home);
 }
 
 std::string HostName() {

@@ -23,6 +23,9 @@ absl::StatusOr<Account> FindAccount(const std::string& name);
 // A container may run a uid that has no account: its name is then the number.
 Account CurrentAccount();
 
+// The value of an XDG `variable`, or else `under_home` within the user's home directory.
+std::string UserDirectory(const char* variable, absl::string_view under_home);
+
 std::string HostName();
 
 absl::StatusOr<std::string> AbsolutePath(const std::string& path);

@@ -13,6 +13,8 @@ inline constexpr Method<v1::StopRequest, v1::Job> kStop{"/coord.v1.Cluster/Stop"
 inline constexpr Method<v1::FollowRequest, v1::FollowEvent> kFollow{"/coord.v1.Cluster/Follow"};
 inline constexpr Method<v1::ListNodesRequest, v1::NodeList> kListNodes{
     "/coord.v1.Cluster/ListNodes"};
+inline constexpr Method<v1::GetTopologyRequest, v1::ClusterTopology> kGetTopology{
+    "/coord.v1.Cluster/GetTopology"};
 inline constexpr Method<v1::RemoveNodeRequest, v1::Node> kRemoveNode{
     "/coord.v1.Cluster/RemoveNode"};
 

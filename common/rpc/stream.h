@@ -95,17 +95,18 @@ Stream<Response, Request> StartUnary(
   return stream;
 }
 
-// Makes such a call, and runs `loop` until it is answered. The channel's keep-alive bounds the
-// wait.
+// Makes such a call, and runs `loop` until it is answered or `give_up` holds. The channel's
+// keep-alive bounds the wait for a server that has gone.
 template <typename Request, typename Response>
 absl::StatusOr<Response> CallAndWait(EventLoop& loop, Channel& channel,
-                                     Method<Request, Response> method, const Request& request) {
+                                     Method<Request, Response> method, const Request& request,
+                                     const std::function<bool()>& give_up = nullptr) {
   std::optional<absl::StatusOr<Response>> result;
   const auto stream = StartUnary(channel, method, request, [&](absl::StatusOr<Response> response) {
     result = std::move(response);
   });
-  loop.RunUntil([&] { return result.has_value(); });
-  return *std::move(result);
+  loop.RunUntil([&] { return result || (give_up && give_up()); });
+  return std::move(result).value_or(absl::CancelledError("interrupted"));
 }
 
 }  // namespace coord::rpc

@@ -45,10 +45,14 @@ std::string Printable(absl::string_view bytes) {
   return text;
 }
 
+std::string Abbreviated(absl::string_view utf8, size_t longest) {
+  if (utf8.size() <= longest) return std::string(utf8);
+  while (longest > 0 && (utf8[longest] & 0xC0) == 0x80) --longest;
+  return absl::StrCat(utf8.substr(0, longest), "...");
+}
+
 std::string Quoted(absl::string_view bytes) {
-  constexpr size_t kLongest = 200;
-  return absl::StrCat("'", Printable(bytes.substr(0, kLongest)),
-                      bytes.size() > kLongest ? "..." : "", "'");
+  return absl::StrCat("'", Printable(Abbreviated(bytes, 200)), "'");
 }
 
 std::string ShellWord(absl::string_view bytes) {

@@ -10,9 +10,15 @@
 
 namespace coord {
 
+// What editors on Windows put at the start of a file.
+inline constexpr absl::string_view kByteOrderMark = "\xEF\xBB\xBF";
+
 // Valid UTF-8 on one line: control characters and stray bytes become escapes such as \n and \x1b,
 // so that a user's text cannot drive the terminal or break a table.
 std::string Printable(absl::string_view bytes);
+
+// At most `longest` bytes of UTF-8, and then "..." if that is not all.
+std::string Abbreviated(absl::string_view utf8, size_t longest);
 
 // Printable, in single quotes, and cut short if it is long.
 std::string Quoted(absl::string_view bytes);

@@ -4,6 +4,7 @@
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_split.h"
+#include "common/os/file.h"
 #include "common/tls/certificates.h"
 
 namespace coord {
@@ -36,6 +37,13 @@ absl::StatusOr<JoinToken> ParseJoinToken(absl::string_view text) {
         "the join token is cut short or damaged; copy it again, as one line");
   }
   return JoinToken{*std::move(authority), parts.first};
+}
+
+absl::StatusOr<JoinToken> ReadJoinToken(const std::string& path) {
+  ASSIGN_OR_RETURN(const std::string text, ReadFile(path, 64 * kKiB));
+  absl::StatusOr<JoinToken> token = ParseJoinToken(text);
+  if (!token.ok()) return WithContext(token.status(), path);
+  return token;
 }
 
 }  // namespace coord

@@ -18,5 +18,6 @@ absl::StatusOr<std::string> FormatJoinToken(const JoinToken& token);
 
 // Finds the token in `text`, whatever an editor or a terminal has put around it.
 absl::StatusOr<JoinToken> ParseJoinToken(absl::string_view text);
+absl::StatusOr<JoinToken> ReadJoinToken(const std::string& path);
 
 }  // namespace coord

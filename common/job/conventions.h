@@ -1,4 +1,4 @@
-// Numbers that more than one program must agree on. docs/launch.md lists them.
+// What more than one program must agree on.
 #pragma once
 
 #include <cstddef>
@@ -14,6 +14,9 @@ inline constexpr size_t kMaxUploadBytes = size_t{64} << 20;
 // How long a rank that is probably failing already may take to finish by itself. Stopping it
 // sooner would replace its own exit status, and its last words, with our signal.
 inline constexpr int kUnwindSeconds = 5;
+
+// Starts the name of each rank's error file, in its task's scratch directory.
+inline constexpr char kErrorFilePrefix[] = "error-";
 
 // Exit statuses of a job, beside those of its ranks. They follow timeout(1) and the shell.
 inline constexpr int kExitTimedOut = 124;
