@@ -1,0 +1,210 @@
+#include "agent/executor/executor.h"
+
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <csignal>
+#include <cstdio>
+
+#include "absl/strings/match.h"
+#include "agent/executor/descendants.h"
+#include "agent/spool/layout.h"
+#include "agent/spool/status_journal.h"
+#include "common/job/conventions.h"
+#include "common/os/clock.h"
+#include "common/text/display.h"
+
+namespace coord::executor {
+namespace {
+
+// News that no one must act on waits this long, so that a short task reports only once.
+constexpr absl::Duration kPublishDelay = absl::Milliseconds(100);
+// What the ranks leave behind, such as a `tee`, gets this long to finish by itself.
+constexpr absl::Duration kLinger = absl::Milliseconds(250);
+
+void WakeAgent() {
+  [[maybe_unused]] const ssize_t ignored = write(spool::kEventFd, &spool::kEvent, 1);
+}
+
+}  // namespace
+
+Executor::Executor(std::string task_directory, v1::ExecutorInput input)
+    : directory_(std::move(task_directory)),
+      input_(std::move(input)),
+      orders_(loop_, spool::kOrderFd, [this] { OnOrders(); }) {
+  status_.set_run_id(task_.run_id());
+  *status_.mutable_cards() = task_.cards();
+}
+
+void Executor::Run() {
+  const SignalWatch child_exited(loop_, SIGCHLD, [this] { Reap(); });
+  const SignalWatch terminated(loop_, SIGTERM, [this] {
+    status_.set_error("its executor was terminated");
+    Publish();
+    Enter(Phase::kTerminating);
+  });
+  if (const absl::Status started = StartRanks(); started.ok()) {
+    status_.set_started(true);
+    publish_timer_.Start(kPublishDelay);
+  } else {
+    status_.set_error(Printable(started.message()));
+    Enter(Phase::kKilling);
+  }
+  loop_.RunUntil([this] { return childless_; });
+
+  for (Rank& rank : ranks_) rank.output.Drain();
+  if (scratch_ && !scratch_->Remove()) {
+    status_.add_notes("the files that the job wrote are left in " + task_.scratch_directory());
+  }
+  status_.set_ended(true);
+  Publish();
+}
+
+absl::Status Executor::StartRanks() {
+  ASSIGN_OR_RETURN(const JobUser user, JobUser::Resolve(task_.user(), input_.allow_root()));
+  ASSIGN_OR_RETURN(scratch_, Scratch::Create(task_.scratch_directory(), user));
+  std::string directory = task_.program().directory();
+  if (task_.has_upload()) {
+    const Fd upload(spool::kUploadFd);
+    RETURN_IF_ERROR(scratch_->Unpack(upload.get()));
+    if (!absl::StartsWith(directory, "/")) {
+      directory = scratch_->upload_directory() + (directory.empty() ? "" : "/" + directory);
+    }
+  }
+  ASSIGN_OR_RETURN(RankStarter starter, RankStarter::Create(task_, user, std::move(directory)));
+  starter_.emplace(std::move(starter));
+  for (const v1::Task::Rank& plan : task_.ranks()) RETURN_IF_ERROR(StartRank(plan));
+  return absl::OkStatus();
+}
+
+absl::Status Executor::StartRank(const v1::Task::Rank& plan) {
+  Rank& rank =
+      ranks_.emplace_back(*status_.add_ranks(), loop_,
+                          spool::OutputWriter(directory_, plan.rank(), input_.segment_bytes()),
+                          [this](const absl::Status& written) { OnOutput(written); });
+  rank.status.set_rank(plan.rank());
+  ASSIGN_OR_RETURN(const Fd out, rank.output.OpenPipe(v1::CHANNEL_STDOUT));
+  ASSIGN_OR_RETURN(const Fd err, rank.output.OpenPipe(v1::CHANNEL_STDERR));
+  ASSIGN_OR_RETURN(const pid_t pid, starter_->Start(plan, out.get(), err.get()));
+  rank.status.set_pid(pid);
+  rank.status.set_state(v1::RANK_STATE_RUNNING);
+  return absl::OkStatus();
+}
+
+void Executor::OnOutput(const absl::Status& written) {
+  if (!written.ok() && !std::exchange(output_failed_, true)) {
+    status_.add_notes(absl::StrCat("some output was lost: ", Printable(written.message())));
+    publish_timer_.Start(absl::ZeroDuration());
+  }
+  if (!status_.has_output()) {
+    status_.set_has_output(true);
+    publish_timer_.Start(absl::ZeroDuration());
+  }
+  WakeAgent();
+}
+
+void Executor::OnOrders() {
+  spool::Order order{};
+  const ssize_t count = read(spool::kOrderFd, &order, 1);
+  if (count < 0) return;
+  if (count == 0) {
+    orders_.SetEnabled(false);
+    order = spool::Order::kKill;
+  }
+  switch (order) {
+    case spool::Order::kStop:
+      return Enter(Phase::kTerminating);
+    case spool::Order::kKill:
+      return Enter(Phase::kKilling);
+    case spool::Order::kPauseOutput:
+    case spool::Order::kResumeOutput:
+      for (Rank& rank : ranks_) rank.output.SetPaused(order == spool::Order::kPauseOutput);
+  }
+}
+
+void Executor::Reap() {
+  int wait_status = 0;
+  pid_t pid = 0;
+  while ((pid = waitpid(-1, &wait_status, WNOHANG)) > 0) {
+    const auto rank = std::ranges::find_if(ranks_, [pid](const Rank& candidate) {
+      return candidate.running() && static_cast<pid_t>(candidate.status.pid()) == pid;
+    });
+    if (rank != ranks_.end()) OnRankExit(*rank, wait_status);
+  }
+  childless_ = pid < 0;
+  if (childless_) return;
+  if (phase_ != Phase::kRunning) {
+    SignalDescendants();
+  } else if (std::ranges::none_of(ranks_, &Rank::running) && !linger_timer_.pending()) {
+    linger_timer_.Start(kLinger);
+  }
+}
+
+void Executor::OnRankExit(Rank& rank, int wait_status) {
+  v1::RankStatus& status = rank.status;
+  status.set_state(v1::RANK_STATE_EXITED);
+  status.set_ended_ns(WallNanos());
+  if (WIFSIGNALED(wait_status)) status.set_signal(WTERMSIG(wait_status));
+  status.set_exit_code(WIFSIGNALED(wait_status) ? kExitSignalBase + WTERMSIG(wait_status)
+                                                : WEXITSTATUS(wait_status));
+  const bool failed = status.exit_code() != 0;
+  if (failed) {
+    status.set_start_error(starter_->StartError(status.rank()).value_or(""));
+    rank.output.Drain();
+    v1::LastWords words = rank.output.error_tail().LastWords(status.ended_ns());
+    if (status.stopped_ns() == 0 || words.error_ns() != 0) {
+      *status.mutable_last_words() = std::move(words);
+    }
+  }
+  if (failed && phase_ == Phase::kRunning) {
+    publish_timer_.Start(absl::ZeroDuration());
+  } else if (!publish_timer_.pending()) {
+    publish_timer_.Start(kPublishDelay);
+  }
+}
+
+void Executor::Enter(Phase phase) {
+  if (phase <= phase_) return;
+  phase_ = phase;
+  if (phase == Phase::kTerminating) grace_timer_.Start(absl::Nanoseconds(task_.grace_ns()));
+  Reap();
+}
+
+void Executor::SignalDescendants() {
+  const int64_t now_ns = WallNanos();
+  std::set<pid_t> targets;
+  for (const pid_t target : SignalTargets()) targets.insert(target);
+  for (Rank& rank : ranks_) {
+    if (!rank.running()) continue;
+    const pid_t target = SignalTargetOf(static_cast<pid_t>(rank.status.pid()));
+    targets.insert(target);
+    if (rank.status.stopped_ns() != 0) continue;
+    rank.output.Drain();
+    const std::optional<int64_t> since = rank.output.error_tail().UnwindingSince(now_ns);
+    if (phase_ == Phase::kTerminating && since &&
+        absl::Nanoseconds(now_ns - *since) < absl::Seconds(kUnwindSeconds)) {
+      targets.erase(target);
+      unwind_timer_.Start(kLinger);
+    } else {
+      rank.status.set_stopped_ns(now_ns);
+    }
+  }
+  for (const pid_t target : targets) {
+    if (phase_ == Phase::kKilling) {
+      kill(target, SIGKILL);
+    } else if (terminated_.insert(std::abs(target)).second) {
+      kill(target, SIGTERM);
+      kill(target, SIGCONT);  // A suspended process could not act on it.
+    }
+  }
+}
+
+void Executor::Publish() {
+  publish_timer_.Cancel();
+  if (const absl::Status saved = spool::AppendStatus(directory_, status_); !saved.ok()) {
+    std::fprintf(stderr, "cannot save the status: %s\n", saved.ToString().c_str());
+  }
+  WakeAgent();
+}
+
+}  // namespace coord::executor

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <deque>
+#include <optional>
+#include <set>
+#include <string>
+
+#include "agent/executor/rank_output.h"
+#include "agent/executor/rank_process.h"
+#include "agent/executor/scratch.h"
+#include "common/loop/event_loop.h"
+#include "coord/v1/task.pb.h"
+
+namespace coord::executor {
+
+// Runs one task: starts its ranks, keeps their output and status in the spool, and ends every
+// process that they leave. It stops them only when ordered to.
+class Executor {
+ public:
+  Executor(std::string task_directory, v1::ExecutorInput input);
+
+  // Returns once no descendant is left and the final status is on disk.
+  void Run();
+
+ private:
+  enum class Phase { kRunning, kTerminating, kKilling };
+  struct Rank {
+    Rank(v1::RankStatus& status, EventLoop& loop, spool::OutputWriter log,
+         std::function<void(const absl::Status&)> written)
+        : status(status), output(loop, std::move(log), std::move(written)) {}
+    bool running() const { return status.state() == v1::RANK_STATE_RUNNING; }
+
+    v1::RankStatus& status;
+    RankOutput output;
+  };
+
+  absl::Status StartRanks();
+  absl::Status StartRank(const v1::Task::Rank& plan);
+  void OnOutput(const absl::Status& written);
+  void OnOrders();
+  void Reap();
+  void OnRankExit(Rank& rank, int wait_status);
+  void Enter(Phase phase);
+  void SignalDescendants();
+  void Publish();
+
+  const std::string directory_;
+  const v1::ExecutorInput input_;
+  const v1::Task& task_ = input_.task();
+  v1::TaskStatus status_;
+  Phase phase_ = Phase::kRunning;
+  bool childless_ = false;
+  bool output_failed_ = false;
+  std::set<pid_t> terminated_;  // Signal targets that have had their one SIGTERM.
+
+  EventLoop loop_;
+  std::optional<Scratch> scratch_;
+  std::optional<RankStarter> starter_;
+  std::deque<Rank> ranks_;
+  Timer publish_timer_{loop_, [this] { Publish(); }};
+  Timer linger_timer_{loop_, [this] { Enter(Phase::kTerminating); }};
+  Timer unwind_timer_{loop_, [this] { Reap(); }};
+  Timer grace_timer_{loop_, [this] { Enter(Phase::kKilling); }};
+  ReadWatch orders_;
+};
+
+}  // namespace coord::executor

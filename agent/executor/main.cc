@@ -1,0 +1,57 @@
+// coord-executor: started by an agent, once per task, with the descriptors of spool/layout.h.
+//
+// It is two processes. The child does the work; the parent only waits, so that if either is
+// killed, the other is still there to end the job's processes.
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include <csignal>
+#include <cstdio>
+
+#include "agent/executor/descendants.h"
+#include "agent/executor/executor.h"
+#include "agent/spool/layout.h"
+
+namespace coord::executor {
+namespace {
+
+int Main(const std::string& task_directory) {
+  v1::ExecutorInput input;
+  if (!input.ParseFromFileDescriptor(spool::kInputFd)) {
+    std::fputs("the task is malformed\n", stderr);
+    return 1;
+  }
+  // Ranks get /dev/null to read, and nothing else that we hold or were accidentally handed.
+  dup2(Fd(open("/dev/null", O_RDONLY)).get(), STDIN_FILENO);
+  const int first_stray = spool::kFirstPortFd + input.task().ports_size();
+  for (int fd = spool::kOrderFd; fd < first_stray; ++fd) fcntl(fd, F_SETFD, FD_CLOEXEC);
+  syscall(SYS_close_range, first_stray, ~0U, 0);
+
+  AdoptOrphans();
+  const pid_t worker = fork();
+  if (worker < 0) {
+    std::perror("cannot start a process");
+    return 1;
+  }
+  if (worker == 0) {
+    AdoptOrphans();
+    prctl(PR_SET_PDEATHSIG, SIGTERM);
+    Executor(task_directory, std::move(input)).Run();
+    return 0;
+  }
+  waitpid(worker, nullptr, 0);
+  KillDescendants();
+  return 0;
+}
+
+}  // namespace
+}  // namespace coord::executor
+
+int main(int argc, char** argv) {
+  if (argc != 2 || argv[1][0] != '/') {
+    std::fputs("coord-executor is started by coord-agent and coordctl, not by hand\n", stderr);
+    return 2;
+  }
+  return coord::executor::Main(argv[1]);
+}

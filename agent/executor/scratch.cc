@@ -1,0 +1,90 @@
+#include "agent/executor/scratch.h"
+
+#include <sys/stat.h>
+
+#include "absl/strings/match.h"
+#include "common/job/conventions.h"
+#include "common/os/file.h"
+#include "coord/v1/task.pb.h"
+
+namespace coord::executor {
+namespace {
+
+absl::Status CreateFile(const std::string& path, const v1::Upload::File& file, std::time_t date) {
+  const mode_t permissions = file.mode() & ACCESSPERMS;
+  bool ok = true;
+  if (S_ISDIR(file.mode())) {
+    ok = mkdir(path.c_str(), permissions | S_IRWXU) == 0;
+  } else if (S_ISLNK(file.mode())) {
+    ok = symlink(file.content().c_str(), path.c_str()) == 0;
+  } else {
+    ASSIGN_OR_RETURN(const Fd output, OpenFile(path, O_WRONLY | O_CREAT | O_EXCL, permissions));
+    RETURN_IF_ERROR(WithContext(WriteAll(output.get(), file.content()), path));
+  }
+  const timespec times[2] = {{date, 0}, {date, 0}};
+  if (ok && utimensat(AT_FDCWD, path.c_str(), times, AT_SYMLINK_NOFOLLOW) == 0) {
+    return absl::OkStatus();
+  }
+  return ErrnoError(absl::StrCat("cannot create ", path));
+}
+
+using Disposable = std::function<bool(const std::string& path, const struct stat& facts)>;
+
+void RemoveWhere(const std::string& path, const Disposable& disposable) {
+  struct stat facts {};
+  if (lstat(path.c_str(), &facts) != 0) return;
+  if (S_ISDIR(facts.st_mode)) {
+    for (const std::string& name : ListDirectory(path).value_or(std::vector<std::string>())) {
+      RemoveWhere(absl::StrCat(path, "/", name), disposable);
+    }
+    rmdir(path.c_str());
+  } else if (disposable(path, facts)) {
+    unlink(path.c_str());
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<Scratch> Scratch::Create(std::string path, const JobUser& user) {
+  const Account& owner = user.account();
+  if (mkdir(path.c_str(), 0700) != 0 ||
+      (owner.uid != geteuid() && lchown(path.c_str(), owner.uid, owner.gid) != 0)) {
+    return ErrnoError(absl::StrCat("cannot create ", path, " in the agent's --work-dir"));
+  }
+  return Scratch(std::move(path), user);
+}
+
+absl::Status Scratch::Unpack(int upload_fd) const {
+  const absl::Status status = user_.Run([&]() -> absl::Status {
+    v1::Upload upload;
+    if (lseek(upload_fd, 0, SEEK_SET) != 0 || !upload.ParseFromFileDescriptor(upload_fd)) {
+      return absl::DataLossError("it is malformed");
+    }
+    umask(0);
+    RETURN_IF_ERROR(MakePrivateDirectory(upload_directory()));
+    for (const v1::Upload::File& file : upload.files()) {
+      RETURN_IF_ERROR(
+          CreateFile(absl::StrCat(upload_directory(), "/", file.path()), file, unpacked_at_));
+    }
+    return absl::OkStatus();
+  });
+  return WithContext(status, "cannot unpack the upload");
+}
+
+bool Scratch::Remove() const {
+  if (rmdir(path_.c_str()) == 0) return true;
+  const auto disposable = [this](const std::string& path, const struct stat& facts) {
+    return absl::StartsWith(path, absl::StrCat(path_, "/", kErrorFilePrefix)) ||
+           absl::StrContains(path, "/__pycache__/") ||
+           (facts.st_mtim.tv_sec == unpacked_at_ && facts.st_mtim.tv_nsec == 0);
+  };
+  user_
+      .Run([&] {
+        RemoveWhere(path_, disposable);
+        return absl::OkStatus();
+      })
+      .IgnoreError();
+  return rmdir(path_.c_str()) == 0 || errno == ENOENT;
+}
+
+}  // namespace coord::executor

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <ctime>
+#include <string>
+
+#include "agent/executor/privilege.h"
+#include "common/status/status.h"
+
+namespace coord::executor {
+
+// A task's private directory for the job's user.
+class Scratch {
+ public:
+  static absl::StatusOr<Scratch> Create(std::string path, const JobUser& user);
+
+  // Unpacks a serialised Upload into upload_directory().
+  absl::Status Unpack(int upload_fd) const;
+  std::string upload_directory() const { return path_ + "/upload"; }
+
+  // Removes all but the files that the job made or changed, which may be its results.
+  // Returns whether nothing is left.
+  bool Remove() const;
+
+ private:
+  Scratch(std::string path, const JobUser& user)
+      : path_(std::move(path)), user_(user), unpacked_at_(std::time(nullptr) - 2) {}
+
+  std::string path_;
+  JobUser user_;
+  // Uploaded files are dated this, which no later write can be.
+  std::time_t unpacked_at_;
+};
+
+}  // namespace coord::executor

@@ -1,0 +1,90 @@
+// coord-agent: runs jobs on one host for a coordinator.
+#include "agent/discovery/discovery.h"
+#include "agent/node/agent.h"
+#include "agent/node/enrolment.h"
+#include "agent/node/network.h"
+#include "common/flags/flags.h"
+#include "common/flags/values.h"
+#include "common/grpc/transport.h"
+#include "common/log/log.h"
+#include "common/os/file.h"
+#include "common/os/host.h"
+
+namespace coord::agent {
+namespace {
+
+absl::Status Serve(EnrolmentOptions enrolment, AgentOptions options, DiscoveryOptions discovery) {
+  ASSIGN_OR_RETURN(enrolment.state_directory, AbsolutePath(enrolment.state_directory));
+  ASSIGN_OR_RETURN(options.work_directory, AbsolutePath(options.work_directory));
+  if (access(options.work_directory.c_str(), W_OK) != 0) {
+    return ErrnoError("cannot use --work-dir " + options.work_directory);
+  }
+  if (!options.interface.empty()) {
+    RETURN_IF_ERROR(WithContext(DescribeNetwork(options.interface, "").status(), "--interface"));
+  }
+  ASSIGN_OR_RETURN(const Fd lock, LockStateDirectory(enrolment.state_directory));
+  options.tasks.spool = enrolment.state_directory + "/tasks";
+  RETURN_IF_ERROR(MakePrivateDirectory(options.tasks.spool));
+
+  EventLoop loop;
+  const Dialer dial = std::bind_front(rpc::Dial, std::ref(loop));
+  ASSIGN_OR_RETURN(const Credentials credentials, Enrol(loop, dial, enrolment));
+  const std::unique_ptr<rpc::Channel> coordinator = dial(credentials);
+  std::optional<DiscoveryWatcher> watcher;
+  options.cards_released = [&] { watcher->Refresh(); };
+  Agent agent(loop, *coordinator, std::move(options));
+  watcher.emplace(std::move(discovery), [&](v1::Topology topology, auto sampled_since) {
+    loop.Post([&agent, topology = std::move(topology), sampled_since] {
+      agent.SetTopology(topology, sampled_since);
+    });
+  });
+  loop.RunUntilTerminated([&] { return !agent.fatal_error().ok(); });
+  return agent.fatal_error();
+}
+
+int Main(std::vector<std::string> arguments) {
+  EnrolmentOptions enrolment;
+  AgentOptions options{.version = kVersion, .work_directory = "/var/tmp"};
+  DiscoveryOptions discovery;
+  Flags flags("coord-agent",
+              "Runs jobs on this host for a coordinator. Jobs outlive its restarts.");
+  flags
+      .Text("--state-dir", "DIR", "Where to keep this node's certificate and its jobs' output",
+            enrolment.state_directory)
+      .required = true;
+  flags
+      .Parsed("--join", "HOST:PORT", "The coordinator's address", enrolment.coordinator,
+              [](const std::string& text) { return ParseHostPort(text); })
+      .required = true;
+  flags.Text("--token-file", "FILE", "A copy of coordd's join-token, for the first start",
+             enrolment.token_file);
+  flags.Text("--name", "NAME", "This node's name (default: the host name)", enrolment.name);
+  flags.Switch("--allow-root", "Let ranks run as root", options.tasks.allow_root);
+  flags.Text("--interface", "NAME|CIDR",
+             "Where peers reach this host (default: its route to the coordinator)",
+             options.interface);
+  flags
+      .Add("--label", "KEY=VALUE,...",
+           "Labels for jobs to select by; switch=NAME groups neighbours",
+           [&](const std::string& text) { return ParseLabels(text, options.labels); })
+      .repeatable = true;
+  flags.Text("--hccn-conf", "FILE", "Ascend's device addresses (default: /etc/hccn.conf)",
+             discovery.hccn_conf);
+  flags.Text("--work-dir", "DIR", "Where uploads are unpacked (default: /var/tmp)",
+             options.work_directory);
+  flags.Parsed("--log-limit", "SIZE", "How much of the ranks' output to keep (default: 10G)",
+               options.tasks.retention.max_output_bytes, ParseBytes);
+  flags.AllowFileAndEnvironment("COORD_AGENT_");
+  flags.SetFooter("Each option can also be a variable, such as COORD_AGENT_STATE_DIR.");
+  if (const std::optional<int> status = flags.Parse(std::move(arguments))) return *status;
+
+  StartLogging("coord-agent");
+  const absl::Status status = Serve(std::move(enrolment), std::move(options), std::move(discovery));
+  if (!status.ok()) LogError(status.message());
+  return status.ok() ? 0 : 2;
+}
+
+}  // namespace
+}  // namespace coord::agent
+
+int main(int argc, char** argv) { return coord::agent::Main({argv + 1, argv + argc}); }

@@ -1,0 +1,117 @@
+#include "agent/node/agent.h"
+
+#include "agent/node/network.h"
+#include "common/log/log.h"
+#include "common/os/clock.h"
+#include "common/os/host.h"
+
+namespace coord::agent {
+namespace {
+
+// The channel spaces out its real connection attempts; this only asks whether one has worked.
+constexpr absl::Duration kReconnectDelay = absl::Milliseconds(250);
+// Launches beyond this many at the same instant wait one round trip for more.
+constexpr size_t kStandingPorts = 16;
+
+}  // namespace
+
+Agent::Agent(EventLoop& loop, rpc::Channel& coordinator, AgentOptions options)
+    : coordinator_(coordinator),
+      options_(std::move(options)),
+      incarnation_(std::stoull(RandomHex(8), nullptr, 16)),
+      ports_(kStandingPorts),
+      tasks_(loop, coordinator, ports_, options_.tasks,
+             std::bind_front(&Agent::OnTaskStatus, this)),
+      reconnect_timer_(loop, [this] { Connect(); }),
+      heartbeat_timer_(loop, [this] {
+        v1::AgentMessage message;
+        message.mutable_heartbeat();
+        Send(std::move(message));
+      }) {
+  Connect();
+}
+
+void Agent::Connect() {
+  control_ = rpc::Open(coordinator_, rpc::kControl);
+  control_.Listen({.message = std::bind_front(&Agent::OnMessage, this),
+                   .closed = std::bind_front(&Agent::OnClosed, this),
+                   .connected = std::bind_front(&Agent::SayHello, this)});
+}
+
+void Agent::SayHello(const std::string& coordinator_address) {
+  absl::StatusOr<v1::NodeInfo> info = DescribeNetwork(options_.interface, coordinator_address);
+  if (!info.ok()) return OnClosed(info.status());
+  info->set_version(options_.version);
+  info->set_work_directory(options_.work_directory);
+  v1::AgentMessage message;
+  message.mutable_hello()->set_incarnation(incarnation_);
+  *message.mutable_hello()->mutable_info() = *std::move(info);
+  for (const uint32_t port : ports_.Renew()) message.add_reserved_ports(port);
+  said_hello_ = true;
+  Send(std::move(message));
+  SendTopology();
+  tasks_.ReportAll();
+}
+
+void Agent::SetTopology(v1::Topology topology,
+                        std::chrono::steady_clock::time_point sampled_since) {
+  topology.mutable_labels()->insert(options_.labels.begin(), options_.labels.end());
+  hardware_.Update(std::move(topology), sampled_since);
+  SendTopology();
+}
+
+void Agent::SendTopology() {
+  std::optional<v1::Topology> topology = hardware_.Current();
+  if (!topology) return;
+  v1::AgentMessage message;
+  *message.mutable_topology() = *std::move(topology);
+  Send(std::move(message));
+}
+
+void Agent::OnTaskStatus(const v1::TaskStatus& status) {
+  // First, so that the next launch does not find the cards busy with this task's dead processes.
+  if (status.ended() && !status.cards().empty()) {
+    if (hardware_.Release(status.cards())) SendTopology();
+    if (options_.cards_released) options_.cards_released();
+  }
+  v1::AgentMessage message;
+  *message.mutable_task() = status;
+  Send(std::move(message));
+}
+
+void Agent::OnMessage(v1::CoordinatorMessage message) {
+  if (!std::exchange(welcomed_, true)) LogInfo("connected to the coordinator");
+  if (message.has_assignments()) {
+    tasks_.Reconcile(message.assignments());
+    heartbeat_timer_.Start(absl::Nanoseconds(message.assignments().heartbeat_interval_ns()));
+  } else if (message.has_read_output()) {
+    tasks_.SendOutput(message.read_output());
+  } else if (message.has_order()) {
+    tasks_.Obey(std::move(*message.mutable_order()));
+    Send({});
+  }
+}
+
+void Agent::Send(v1::AgentMessage message) {
+  if (!said_hello_) return;
+  for (const uint32_t port : ports_.Refill()) message.add_reserved_ports(port);
+  if (message.ByteSizeLong() == 0) return;
+  message.set_sent_ns(WallNanos());
+  control_.Send(message);
+}
+
+void Agent::OnClosed(const absl::Status& status) {
+  control_ = {};
+  said_hello_ = false;
+  if (absl::IsPermissionDenied(status) || options_.tasks.tethered) {
+    fatal_error_ = status;
+    return;
+  }
+  if (std::exchange(welcomed_, false) || status.message() != last_complaint_) {
+    last_complaint_ = std::string(status.message());
+    LogWarning(last_complaint_, "; jobs go on, and the agent keeps trying");
+  }
+  reconnect_timer_.Start(kReconnectDelay);
+}
+
+}  // namespace coord::agent

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <chrono>
+#include <map>
+#include <string>
+
+#include "agent/node/hardware_view.h"
+#include "agent/node/port_pool.h"
+#include "agent/node/task_table.h"
+#include "common/loop/event_loop.h"
+#include "common/rpc/agent_methods.h"
+
+namespace coord::agent {
+
+struct AgentOptions {
+  std::string version;
+  std::string interface;       // A name or a CIDR block; empty to follow the route.
+  std::string work_directory;  // Absolute. Holds the tasks' scratch directories.
+  std::map<std::string, std::string> labels;
+  TaskOptions tasks;
+  Callback cards_released;  // Optional: a good moment to look at the cards again.
+};
+
+// Keeps one control stream open to the coordinator, for as long as it exists.
+class Agent {
+ public:
+  Agent(EventLoop& loop, rpc::Channel& coordinator, AgentOptions options);
+
+  // The node takes no jobs until this has been called. No card was sampled before `sampled_since`.
+  void SetTopology(v1::Topology topology, std::chrono::steady_clock::time_point sampled_since);
+
+  // Not OK once the agent has given up, because trying again cannot help.
+  const absl::Status& fatal_error() const { return fatal_error_; }
+
+ private:
+  void Connect();
+  void SayHello(const std::string& coordinator_address);
+  void OnMessage(v1::CoordinatorMessage message);
+  void OnTaskStatus(const v1::TaskStatus& status);
+  void SendTopology();
+  void OnClosed(const absl::Status& status);
+  void Send(v1::AgentMessage message);
+
+  rpc::Channel& coordinator_;
+  const AgentOptions options_;
+  const uint64_t incarnation_;
+  rpc::Stream<v1::CoordinatorMessage, v1::AgentMessage> control_;
+  bool said_hello_ = false;
+  bool welcomed_ = false;
+  std::string last_complaint_;
+  absl::Status fatal_error_;
+  HardwareView hardware_;
+  PortPool ports_;
+  TaskTable tasks_;
+  Timer reconnect_timer_;
+  Timer heartbeat_timer_;
+};
+
+}  // namespace coord::agent

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <string>
+
+#include "agent/spool/output_log.h"
+#include "common/loop/event_loop.h"
+#include "common/rpc/agent_methods.h"
+
+namespace coord::agent {
+
+// Answers one ReadOutput, no faster than its reader takes it. What waits, waits on disk.
+class OutputSender {
+ public:
+  // `done` should destroy this.
+  OutputSender(EventLoop& loop, rpc::Channel& coordinator, const std::string& spool,
+               const v1::ReadOutput& request, bool task_ended, Callback done);
+
+  // There may be more to send.
+  void Wake(bool task_ended);
+
+  const std::string& run_id() const { return run_id_; }
+  const spool::OutputReader& reader() const { return reader_; }
+
+ private:
+  void SendNext();
+
+  const uint64_t reader_id_;
+  const std::string run_id_;
+  bool wait_for_more_;
+  bool finished_ = false;
+  spool::OutputReader reader_;
+  rpc::Stream<v1::SendOutputResponse, v1::NodeOutput> stream_;
+  Timer next_;
+};
+
+}  // namespace coord::agent

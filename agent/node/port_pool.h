@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <vector>
+
+#include "common/os/fd.h"
+#include "common/status/status.h"
+
+namespace coord::agent {
+
+// TCP ports that are set aside before any job asks, so that a launch needs no round trip for one.
+// Each is bound but not listening, with SO_REUSEADDR: the kernel hands it to no one else, yet the
+// rank that is told of it can listen there.
+class PortPool {
+ public:
+  explicit PortPool(size_t size) : size_(size) {}
+
+  // Tops the pool up, and returns the new ports.
+  std::vector<uint32_t> Refill();
+
+  // For a new connection: a lost order may hold any of the old ports, so none is offered again.
+  std::vector<uint32_t> Renew();
+
+  // Holds `port` for as long as the result is open. It need not be from this pool.
+  absl::StatusOr<Fd> Take(uint32_t port);
+
+ private:
+  size_t size_;
+  std::map<uint32_t, Fd> sockets_;
+};
+
+}  // namespace coord::agent

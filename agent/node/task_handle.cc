@@ -1,0 +1,92 @@
+#include "agent/node/task_handle.h"
+
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include "agent/spool/status_journal.h"
+#include "common/os/file.h"
+#include "common/os/process.h"
+#include "common/text/display.h"
+
+namespace coord::agent {
+
+TaskHandle::TaskHandle(EventLoop& loop, const std::string& spool, const std::string& run_id,
+                       std::function<void(bool)> woken)
+    : loop_(loop), directory_(absl::StrCat(spool, "/", run_id)), woken_(std::move(woken)) {
+  status_.set_run_id(run_id);
+}
+
+TaskHandle::~TaskHandle() {
+  // Its last word comes just before it exits.
+  if (child_ != 0 && status_.ended()) waitpid(child_, nullptr, 0);
+}
+
+bool TaskHandle::Attach() {
+  if (access(directory_.c_str(), F_OK) != 0) return false;
+  events_ = OpenFile(directory_ + spool::kEventFifo, O_RDONLY | O_NONBLOCK).value_or(Fd());
+  orders_ = OpenFile(directory_ + spool::kOrderFifo, O_WRONLY | O_NONBLOCK).value_or(Fd());
+  if (events_.valid()) Watch();
+  Refresh();
+  Send(spool::Order::kResumeOutput);
+  return true;
+}
+
+absl::Status TaskHandle::Start(const v1::ExecutorInput& input, bool tethered, Fd upload,
+                               const std::vector<Fd>& ports) {
+  const std::string order_path = directory_ + spool::kOrderFifo;
+  const std::string event_path = directory_ + spool::kEventFifo;
+  // From here on the directory says that this run has been started, whatever becomes of us.
+  if (mkdir(directory_.c_str(), 0700) != 0 || mkfifo(order_path.c_str(), 0600) != 0 ||
+      mkfifo(event_path.c_str(), 0600) != 0) {
+    return ErrnoError(absl::StrCat("cannot create ", directory_));
+  }
+  // An executor that is a writer of its own orders never sees their end, and so outlives us.
+  ASSIGN_OR_RETURN(const Fd its_orders,
+                   OpenFile(order_path, (tethered ? O_RDONLY : O_RDWR) | O_NONBLOCK));
+  ASSIGN_OR_RETURN(orders_, OpenFile(order_path, O_WRONLY | O_NONBLOCK));
+  ASSIGN_OR_RETURN(events_, OpenFile(event_path, O_RDONLY | O_NONBLOCK));
+  ASSIGN_OR_RETURN(const Fd its_events, OpenFile(event_path, O_WRONLY | O_NONBLOCK));
+  ASSIGN_OR_RETURN(const Fd its_input, MemoryFile(input.SerializeAsString()));
+  ASSIGN_OR_RETURN(const Fd log, OpenFile(directory_ + spool::kExecutorLog, O_WRONLY | O_CREAT));
+
+  SpawnOptions executor{.arguments = {SiblingProgram("coord-executor"), directory_},
+                        .descriptors = {its_input.get(), log.get(), log.get(), its_orders.get(),
+                                        its_events.get(), upload.get()}};
+  for (const Fd& port : ports) executor.descriptors.push_back(port.get());
+  ASSIGN_OR_RETURN(child_, Spawn(executor));
+  Watch();
+  return absl::OkStatus();
+}
+
+void TaskHandle::Watch() {
+  watch_.emplace(loop_, events_.get(), [this] { woken_(Refresh()); });
+}
+
+bool TaskHandle::Refresh() {
+  char events[4 * kKiB];
+  ssize_t count = 0;
+  while (has_executor() && (count = read(events_.get(), events, sizeof events)) > 0) continue;
+  std::optional<v1::TaskStatus> news = spool::ReadNewStatus(directory_, journal_offset_);
+  if (news) status_ = *std::move(news);
+  if (count < 0) return news.has_value();
+
+  watch_.reset();
+  events_.Close();
+  orders_.Close();
+  if (child_ != 0) waitpid(std::exchange(child_, 0), nullptr, 0);
+  if (status_.ended()) return news.has_value();
+  End("its executor ended without a word: it was killed, or the host restarted");
+  return true;
+}
+
+void TaskHandle::End(absl::string_view error) {
+  status_.set_ended(true);
+  status_.set_error(Printable(error));
+}
+
+void TaskHandle::Send(spool::Order order) {
+  // This fails only if the executor is gone, which Refresh notices.
+  [[maybe_unused]] const ssize_t ignored = write(orders_.get(), &order, 1);
+}
+
+}  // namespace coord::agent

@@ -1,0 +1,180 @@
+#include "agent/node/task_table.h"
+
+#include "absl/strings/match.h"
+#include "common/log/log.h"
+#include "common/os/file.h"
+
+namespace coord::agent {
+namespace {
+
+// A launch asks for its output only after the first of it exists. It has this long to do so.
+constexpr std::chrono::seconds kFirstReaderWait(5);
+
+// How soon after new output to look at the spool: before a flood could overshoot by much.
+absl::Duration PruneDelay(const spool::RetentionPolicy& policy) {
+  constexpr double kFloodBytesPerSecond = 1e9;
+  const double seconds = static_cast<double>(policy.max_output_bytes) / kFloodBytesPerSecond;
+  return std::clamp(absl::Seconds(seconds), absl::Milliseconds(20), absl::Seconds(10));
+}
+
+}  // namespace
+
+TaskTable::TaskTable(EventLoop& loop, rpc::Channel& coordinator, PortPool& ports,
+                     TaskOptions options, Reporter report)
+    : loop_(loop),
+      coordinator_(coordinator),
+      ports_(ports),
+      options_(std::move(options)),
+      report_(std::move(report)),
+      prune_timer_(loop, [this] { Prune(); }) {
+  if (options_.tethered) return;
+  for (const std::string& run_id :
+       ListDirectory(options_.spool).value_or(std::vector<std::string>())) {
+    if (!spool::ExecutorIsAlive(absl::StrCat(options_.spool, "/", run_id))) continue;
+    LogInfo("run ", run_id, " is still going");
+    Add(run_id).handle->Attach();
+  }
+}
+
+TaskTable::Entry& TaskTable::Add(const std::string& run_id) {
+  Entry& entry = tasks_[run_id];
+  entry.handle = std::make_unique<TaskHandle>(
+      loop_, options_.spool, run_id,
+      [this, &entry](bool changed) { OnNews(*entry.handle, changed); });
+  return entry;
+}
+
+void TaskTable::Obey(v1::TaskOrder order) {
+  const bool known = tasks_.contains(order.run_id());
+  Entry& entry = known ? tasks_.at(order.run_id()) : Add(order.run_id());
+  TaskHandle& task = *entry.handle;
+  assigned_.insert(order.run_id());
+  if (!known && task.Attach()) report_(task.status());
+
+  if (task.status().ended()) return;
+  if (task.has_executor()) {
+    if (order.goal() == v1::TaskOrder::GOAL_STOP) task.Send(spool::Order::kStop);
+    if (order.goal() == v1::TaskOrder::GOAL_KILL) task.Send(spool::Order::kKill);
+  } else if (order.goal() != v1::TaskOrder::GOAL_RUN) {
+    End(entry, "");
+  } else if (!order.has_task()) {
+    End(entry, "its agent has no record of the job; was the agent's state directory replaced?");
+  } else if (order.task().has_upload()) {
+    DownloadAndStart(entry, std::move(*order.mutable_task()));
+  } else {
+    Start(entry, std::move(*order.mutable_task()), Fd());
+  }
+}
+
+void TaskTable::DownloadAndStart(Entry& entry, v1::Task task) {
+  const auto upload = std::make_shared<std::string>();
+  v1::FetchUploadRequest request;
+  request.set_run_id(task.run_id());
+  entry.download = rpc::Open(coordinator_, rpc::kFetchUpload);
+  entry.download.Listen(
+      {.message = [upload](const v1::UploadPiece& piece) { upload->append(piece.data()); },
+       .closed =
+           [this, &entry, upload, task = std::move(task)](const absl::Status& status) {
+             // The order comes again with the next connection.
+             if (absl::IsUnavailable(status)) return;
+             absl::StatusOr<Fd> file = status.ok() ? MemoryFile(*upload) : status;
+             if (file.ok()) return Start(entry, task, *std::move(file));
+             End(entry, absl::StrCat("cannot fetch the upload: ", file.status().message()));
+           }});
+  entry.download.Send(request);
+}
+
+void TaskTable::Start(Entry& entry, v1::Task task, Fd upload) {
+  LogInfo("starting run ", task.run_id(), " for ", task.user());
+  std::vector<Fd> ports;
+  for (const uint32_t port : task.ports()) {
+    absl::StatusOr<Fd> socket = ports_.Take(port);
+    if (!socket.ok()) return End(entry, socket.status().message());
+    ports.push_back(*std::move(socket));
+  }
+  v1::ExecutorInput input;
+  *input.mutable_task() = std::move(task);
+  input.set_allow_root(options_.allow_root);
+  input.set_segment_bytes(options_.retention.SegmentBytes());
+  const absl::Status started =
+      entry.handle->Start(input, options_.tethered, std::move(upload), ports);
+  if (!started.ok()) End(entry, started.message());
+}
+
+void TaskTable::End(Entry& entry, absl::string_view error) {
+  entry.download = {};
+  entry.handle->End(error);
+  OnNews(*entry.handle, /*status_changed=*/true);
+}
+
+void TaskTable::OnNews(const TaskHandle& task, bool status_changed) {
+  const v1::TaskStatus& status = task.status();
+  if (status_changed) report_(status);
+  if (status_changed && status.ended()) {
+    LogInfo("run ", status.run_id(), " has ended", status.error().empty() ? "" : ": ",
+            status.error());
+  }
+  for (auto& [id, sender] : senders_) {
+    if (sender.run_id() == status.run_id()) sender.Wake(status.ended());
+  }
+  if (!prune_timer_.pending()) prune_timer_.Start(PruneDelay(options_.retention));
+  // A tethered agent may not live to see that timer. Run ids end in a random hexadecimal digit, so
+  // this makes one launch in sixteen tidy up for the rest.
+  if (options_.tethered && status_changed && status.ended() &&
+      absl::EndsWith(status.run_id(), "0")) {
+    Prune();
+  }
+}
+
+void TaskTable::Reconcile(const v1::Assignments& assignments) {
+  assigned_ = {assignments.run_ids().begin(), assignments.run_ids().end()};
+  std::erase_if(tasks_, [this](auto& item) {
+    if (assigned_.contains(item.first)) return false;
+    item.second.handle->Send(spool::Order::kStop);
+    return !item.second.handle->has_executor();
+  });
+}
+
+void TaskTable::SendOutput(const v1::ReadOutput& request) {
+  const auto task = tasks_.find(request.run_id());
+  const bool ended = task == tasks_.end() || task->second.handle->status().ended();
+  if (task != tasks_.end()) task->second.has_had_reader = true;
+  const uint64_t id = next_sender_++;
+  senders_.try_emplace(id, loop_, coordinator_, options_.spool, request, ended,
+                       [this, id] { senders_.erase(id); });
+}
+
+void TaskTable::ReportAll() {
+  for (const auto& [run_id, entry] : tasks_) report_(entry.handle->status());
+}
+
+uint64_t TaskTable::NeededFrom(const std::string& run_id, uint32_t rank) const {
+  const auto task = tasks_.find(run_id);
+  if (task != tasks_.end() && !task->second.has_had_reader &&
+      std::chrono::steady_clock::now() - task->second.created < kFirstReaderWait) {
+    return 0;
+  }
+  uint64_t offset = UINT64_MAX;
+  for (const auto& [id, sender] : senders_) {
+    if (sender.run_id() == run_id) offset = std::min(offset, sender.reader().NeedsFrom(rank));
+  }
+  return offset;
+}
+
+void TaskTable::Prune() {
+  spool::SpoolUse use{.active = assigned_,
+                      .needed_from = std::bind_front(&TaskTable::NeededFrom, this)};
+  for (const auto& [run_id, entry] : tasks_) {
+    if (entry.handle->has_executor()) use.active.insert(run_id);
+  }
+  const std::set<std::string> blocking =
+      spool::EnforceRetention(options_.spool, options_.retention, use);
+  for (auto& [run_id, entry] : tasks_) {
+    const bool pause = blocking.contains(run_id);
+    if (std::exchange(entry.paused, pause) == pause) continue;
+    entry.handle->Send(pause ? spool::Order::kPauseOutput : spool::Order::kResumeOutput);
+  }
+  if (!blocking.empty()) prune_timer_.Start(PruneDelay(options_.retention));
+}
+
+}  // namespace coord::agent

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <chrono>
+#include <map>
+#include <memory>
+#include <set>
+#include <string>
+
+#include "agent/node/output_sender.h"
+#include "agent/node/port_pool.h"
+#include "agent/node/task_handle.h"
+#include "agent/spool/retention.h"
+#include "common/rpc/agent_methods.h"
+
+namespace coord::agent {
+
+struct TaskOptions {
+  std::string spool;  // Absolute.
+  spool::RetentionPolicy retention;
+  bool allow_root = false;
+  // Tasks end with this process. It may share the spool with others like it.
+  bool tethered = false;
+};
+
+// Makes this node's tasks what the coordinator says they should be, and serves their output.
+class TaskTable {
+ public:
+  using Reporter = std::function<void(const v1::TaskStatus&)>;
+
+  // Picks up the tasks that an earlier agent left running.
+  TaskTable(EventLoop& loop, rpc::Channel& coordinator, PortPool& ports, TaskOptions options,
+            Reporter report);
+
+  void Obey(v1::TaskOrder order);
+  // Stops the tasks that are not assigned, and forgets those of them that have ended.
+  void Reconcile(const v1::Assignments& assignments);
+  void SendOutput(const v1::ReadOutput& request);
+  void ReportAll();
+
+ private:
+  struct Entry {
+    std::unique_ptr<TaskHandle> handle;
+    rpc::Stream<v1::UploadPiece, v1::FetchUploadRequest> download;
+    std::chrono::steady_clock::time_point created = std::chrono::steady_clock::now();
+    bool has_had_reader = false;
+    bool paused = false;
+  };
+
+  Entry& Add(const std::string& run_id);
+  void DownloadAndStart(Entry& entry, v1::Task task);
+  void Start(Entry& entry, v1::Task task, Fd upload);
+  void End(Entry& entry, absl::string_view error);
+  void OnNews(const TaskHandle& task, bool status_changed);
+  uint64_t NeededFrom(const std::string& run_id, uint32_t rank) const;
+  void Prune();
+
+  EventLoop& loop_;
+  rpc::Channel& coordinator_;
+  PortPool& ports_;
+  const TaskOptions options_;
+  Reporter report_;
+  std::map<std::string, Entry> tasks_;
+  std::set<std::string> assigned_;
+  std::map<uint64_t, OutputSender> senders_;
+  uint64_t next_sender_ = 0;
+  Timer prune_timer_;
+};
+
+}  // namespace coord::agent

@@ -1,0 +1,119 @@
+#include "agent/spool/retention.h"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <tuple>
+#include <vector>
+
+#include "absl/time/time.h"
+#include "agent/spool/layout.h"
+#include "agent/spool/output_log.h"
+#include "common/os/file.h"
+
+namespace coord::spool {
+namespace {
+
+struct Segment {
+  bool active;
+  absl::Time written;
+  std::string run_id;
+  uint32_t rank;
+  uint64_t offset;
+  uint64_t size;
+  bool newest;  // Of its rank.
+};
+
+struct FileFacts {
+  absl::Time written;
+  uint64_t size;
+};
+
+FileFacts Inspect(const std::string& path) {
+  struct stat facts {};
+  stat(path.c_str(), &facts);
+  return {absl::TimeFromTimespec(facts.st_mtim), static_cast<uint64_t>(facts.st_size)};
+}
+
+void RemoveTask(const std::string& directory) {
+  for (const std::string& name : ListDirectory(directory).value_or(std::vector<std::string>())) {
+    unlink(absl::StrCat(directory, "/", name).c_str());
+  }
+  rmdir(directory.c_str());
+}
+
+// The finished tasks that are left after removing those beyond the policy's count.
+std::vector<std::string> TrimFinishedTasks(const std::string& spool, size_t most,
+                                           const SpoolUse& use) {
+  std::vector<std::pair<absl::Time, std::string>> finished;
+  for (const std::string& run_id : ListDirectory(spool).value_or(std::vector<std::string>())) {
+    const std::string directory = absl::StrCat(spool, "/", run_id);
+    if (use.active.contains(run_id) || ExecutorIsAlive(directory)) continue;
+    finished.emplace_back(
+        std::max(Inspect(directory + kStatusFile).written, Inspect(directory).written), run_id);
+  }
+  std::ranges::sort(finished, std::greater());
+  std::vector<std::string> kept;
+  for (const auto& [ended, run_id] : finished) {
+    if (kept.size() < most) {
+      kept.push_back(run_id);
+    } else {
+      RemoveTask(absl::StrCat(spool, "/", run_id));
+    }
+  }
+  return kept;
+}
+
+}  // namespace
+
+uint64_t RetentionPolicy::SegmentBytes() const {
+  return std::clamp<uint64_t>(max_output_bytes / 64, 16 * kKiB, 16 * kMiB);
+}
+
+bool ExecutorIsAlive(const std::string& task_directory) {
+  return OpenFile(task_directory + kOrderFifo, O_WRONLY | O_NONBLOCK).ok();
+}
+
+std::set<std::string> EnforceRetention(const std::string& spool, const RetentionPolicy& policy,
+                                       const SpoolUse& use) {
+  std::vector<std::string> runs = TrimFinishedTasks(spool, policy.max_finished_tasks, use);
+  runs.insert(runs.end(), use.active.begin(), use.active.end());
+
+  std::vector<Segment> segments;
+  uint64_t total = 0;
+  for (const std::string& run_id : runs) {
+    const std::string directory = absl::StrCat(spool, "/", run_id);
+    for (const auto& [rank, offsets] : ListSegments(directory).value_or(Segments())) {
+      for (const uint64_t offset : offsets) {
+        const auto [written, size] = Inspect(SegmentPath(directory, rank, offset));
+        total += size;
+        segments.push_back({use.active.contains(run_id), written, run_id, rank, offset, size,
+                            offset == offsets.back()});
+      }
+    }
+  }
+  std::ranges::sort(segments, {}, [](const Segment& segment) {
+    return std::tie(segment.active, segment.written, segment.offset);
+  });
+
+  std::set<std::string> blocking;
+  for (const Segment& segment : segments) {
+    if (total <= policy.max_output_bytes) return {};
+    if (segment.size == 0 || (segment.active && segment.newest)) continue;
+    const uint64_t end = segment.offset + segment.size;
+    if (use.needed_from(segment.run_id, segment.rank) < end) {
+      blocking.insert(segment.run_id);
+      continue;
+    }
+    const std::string directory = absl::StrCat(spool, "/", segment.run_id);
+    unlink(SegmentPath(directory, segment.rank, segment.offset).c_str());
+    total -= segment.size;
+    // An empty segment stays to tell readers how much is missing.
+    if (segment.newest) {
+      OpenFile(SegmentPath(directory, segment.rank, end), O_WRONLY | O_CREAT).IgnoreError();
+    }
+  }
+  return total <= policy.max_output_bytes ? std::set<std::string>() : blocking;
+}
+
+}  // namespace coord::spool

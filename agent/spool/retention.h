@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <set>
+#include <string>
+
+namespace coord::spool {
+
+struct RetentionPolicy {
+  uint64_t max_output_bytes = uint64_t{10} << 30;
+  size_t max_finished_tasks = 1000;
+
+  // Small enough to prune by, large enough to keep the files few.
+  uint64_t SegmentBytes() const;
+};
+
+// What the agent knows and the spool does not.
+struct SpoolUse {
+  // Tasks whose job is active. Their status stays, and their output is the last to go.
+  std::set<std::string> active;
+  // The offset from which a rank's output has yet to reach a reader that must lose none.
+  std::function<uint64_t(const std::string& run_id, uint32_t rank)> needed_from;
+};
+
+// Brings the spool within `policy`: finished jobs go first, and within each kind the oldest.
+// Returns the tasks that keep it from getting there, and should stop writing until their readers
+// catch up. A task that another agent is running in the same spool is left to that agent.
+std::set<std::string> EnforceRetention(const std::string& spool, const RetentionPolicy& policy,
+                                       const SpoolUse& use);
+
+bool ExecutorIsAlive(const std::string& task_directory);
+
+}  // namespace coord::spool
