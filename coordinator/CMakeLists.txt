@@ -1,0 +1,9 @@
+add_subdirectory(contracts)
+add_subdirectory(job)
+add_subdirectory(placement)
+add_subdirectory(service)
+add_subdirectory(store)
+
+coord_program(coordd
+  SOURCES main.cc state_directory.cc
+  DEPS common_flags common_grpc coordinator_service)

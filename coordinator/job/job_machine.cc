@@ -1,0 +1,152 @@
+#include "coordinator/job/job_machine.h"
+
+#include <csignal>
+
+#include "absl/strings/str_cat.h"
+#include "common/job/conventions.h"
+#include "common/text/display.h"
+#include "common/time/time.h"
+#include "coordinator/job/cause.h"
+
+namespace coord {
+
+bool IsFinal(v1::JobState state) { return state >= v1::JOB_STATE_SUCCEEDED; }
+
+v1::Job Summary(const v1::Job& job) {
+  v1::Job summary = job;
+  summary.clear_plan();
+  summary.clear_tasks();
+  summary.clear_variables();
+  summary.mutable_spec()->clear_hosts();
+  return summary;
+}
+
+JobMachine::JobMachine(v1::Job job, Instant now, absl::Duration age)
+    : job_(std::move(job)), silent_(job_.plan().nodes_size()) {
+  while (job_.tasks_size() < job_.plan().nodes_size()) job_.add_tasks();
+  for (const v1::TaskStatus& task : job_.tasks()) {
+    unstarted_count_ += task.started() ? 0 : 1;
+    unended_count_ += task.ended() ? 0 : 1;
+  }
+  if (const absl::Duration timeout = FromProto(job_.spec().timeout());
+      timeout > absl::ZeroDuration()) {
+    timeout_at_ = now + absl::ToChronoNanoseconds(timeout - age);
+  }
+  Settle();
+}
+
+void JobMachine::OnTaskStatus(int node, v1::TaskStatus status, Instant now) {
+  v1::TaskStatus& task = *job_.mutable_tasks(node);
+  if (IsFinal(state()) || task.ended()) return;
+  if (task.started()) status.set_started(true);
+  unstarted_count_ -= status.started() && !task.started() ? 1 : 0;
+  unended_count_ -= status.ended() ? 1 : 0;
+  task = std::move(status);
+  if (silent_[node]) --silent_count_;
+  silent_[node] = false;
+
+  if (!task.error().empty()) BeginStopping(v1::JOB_STATE_FAILED, "a node failed");
+  for (const v1::RankStatus& rank : task.ranks()) {
+    if (FailedByItself(rank) && BlamesPeer(rank)) {
+      if (!culprit_due_at_) culprit_due_at_ = now + std::chrono::seconds(kUnwindSeconds);
+    } else if (FailedByItself(rank)) {
+      BeginStopping(v1::JOB_STATE_FAILED, "a rank failed");
+    } else if (rank.stopped_ns() != 0) {
+      BeginStopping(v1::JOB_STATE_FAILED, "its ranks were stopped by their agent");
+    }
+  }
+  Settle();
+}
+
+void JobMachine::SetSilent(int node, bool silent) {
+  if (IsFinal(state()) || job_.tasks(node).ended() || silent_[node] == silent) return;
+  silent_[node] = silent;
+  silent_count_ += silent ? 1 : -1;
+  // Silence never stops a job that is running, but the others cannot wait for ever to begin.
+  if (silent && !job_.tasks(node).started())
+    BeginStopping(v1::JOB_STATE_FAILED, "a node went silent");
+  Settle();
+}
+
+void JobMachine::Stop(const std::string& reason, bool kill, bool force) {
+  if (IsFinal(state())) return;
+  BeginStopping(v1::JOB_STATE_STOPPED, reason);
+  if (kill || force) job_.mutable_stop()->set_kill(true);
+  force ? Finish() : Settle();
+}
+
+void JobMachine::OnTime(Instant now) {
+  if (const std::optional<Instant> due = deadline(); !due || now < *due) return;
+  BeginStopping(v1::JOB_STATE_TIMED_OUT, "it ran for longer than its --timeout of " +
+                                             FormatElapsed(FromProto(job_.spec().timeout())));
+  Settle();
+}
+
+std::optional<JobMachine::Instant> JobMachine::deadline() const {
+  if (job_.has_stop() || IsFinal(state())) return std::nullopt;
+  if (timeout_at_ && culprit_due_at_) return std::min(timeout_at_, culprit_due_at_);
+  return timeout_at_ ? timeout_at_ : culprit_due_at_;
+}
+
+v1::TaskOrder::Goal JobMachine::goal() const {
+  if (!job_.has_stop()) return v1::TaskOrder::GOAL_RUN;
+  return job_.stop().kill() ? v1::TaskOrder::GOAL_KILL : v1::TaskOrder::GOAL_STOP;
+}
+
+// The first reason to stop decides how the job ends, and a rank that has failed is such a reason.
+void JobMachine::BeginStopping(v1::JobState final_state, const std::string& reason) {
+  if (job_.has_stop()) return;
+  job_.mutable_stop()->set_final_state(culprit_due_at_ ? v1::JOB_STATE_FAILED : final_state);
+  job_.mutable_stop()->set_reason(culprit_due_at_ ? "a rank failed" : reason);
+}
+
+void JobMachine::Settle() {
+  const bool rest_is_silent = unended_count_ == silent_count_;
+  const bool all_are_silent = silent_count_ == job_.tasks_size();
+  if (unended_count_ == 0 || (job_.has_stop() && rest_is_silent && !all_are_silent)) {
+    Finish();
+  } else if (rest_is_silent) {
+    job_.set_state(v1::JOB_STATE_LOST);
+  } else if (job_.has_stop()) {
+    job_.set_state(v1::JOB_STATE_STOPPING);
+  } else {
+    job_.set_state(unstarted_count_ > 0 ? v1::JOB_STATE_STARTING : v1::JOB_STATE_RUNNING);
+  }
+}
+
+void JobMachine::Finish() {
+  std::vector<std::string> unconfirmed;
+  std::vector<std::string> notes;
+  for (int i = 0; i < job_.tasks_size(); ++i) {
+    const std::string& node = job_.plan().nodes(i).name();
+    if (!job_.tasks(i).ended()) unconfirmed.push_back(node);
+    for (const std::string& note : job_.tasks(i).notes())
+      notes.push_back(absl::StrCat("on ", node, ", ", note));
+  }
+  if (!notes.empty()) job_.add_notes(JoinSome(notes, "; "));
+  if (!unconfirmed.empty()) {
+    job_.add_notes(absl::StrCat("ranks may still run on ", JoinSome(unconfirmed),
+                                "; they are stopped as soon as the agent there is reached"));
+  }
+
+  if (culprit_due_at_) BeginStopping(v1::JOB_STATE_FAILED, "");
+  job_.set_state(job_.has_stop() ? job_.stop().final_state() : v1::JOB_STATE_SUCCEEDED);
+  if (state() == v1::JOB_STATE_SUCCEEDED) {
+    job_.set_exit_code(0);
+  } else if (state() == v1::JOB_STATE_FAILED) {
+    Verdict verdict = FindCause(job_, unconfirmed);
+    job_.set_exit_code(verdict.exit_code);
+    *job_.mutable_cause() = std::move(verdict.cause);
+  } else {
+    const int signal = job_.stop().kill() ? SIGKILL : SIGTERM;
+    job_.set_exit_code(state() == v1::JOB_STATE_TIMED_OUT ? kExitTimedOut
+                                                          : kExitSignalBase + signal);
+    job_.mutable_cause()->set_summary(job_.stop().reason());
+  }
+  // Thousands of ranks may have said the same. Their words remain in the logs.
+  for (v1::TaskStatus& task : *job_.mutable_tasks()) {
+    for (v1::RankStatus& rank : *task.mutable_ranks()) rank.clear_last_words();
+  }
+}
+
+}  // namespace coord

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <vector>
+
+#include "absl/time/time.h"
+#include "coord/v1/agent_service.pb.h"
+#include "coord/v1/job.pb.h"
+
+namespace coord {
+
+bool IsFinal(v1::JobState state);
+
+// Without the parts that grow with the size of the job.
+v1::Job Summary(const v1::Job& job);
+
+// One job's life. It does no I/O and reads no clock: events go in, and the caller compares
+// state() and goal() before and after to learn what to save and whom to tell. Every event may be
+// repeated. Nodes are numbered as in the plan.
+class JobMachine {
+ public:
+  using Instant = std::chrono::steady_clock::time_point;
+
+  // `job` is new, or as it was saved `age` after it was submitted.
+  JobMachine(v1::Job job, Instant now, absl::Duration age);
+
+  void OnTaskStatus(int node, v1::TaskStatus status, Instant now);
+  // Silent means for longer than the node timeout.
+  void SetSilent(int node, bool silent);
+  // `force` ends the job without waiting for its nodes.
+  void Stop(const std::string& reason, bool kill, bool force);
+  // To be called at deadline().
+  void OnTime(Instant now);
+
+  std::optional<Instant> deadline() const;
+  v1::TaskOrder::Goal goal() const;
+  v1::JobState state() const { return job_.state(); }
+  const v1::Job& job() const { return job_; }
+
+ private:
+  void BeginStopping(v1::JobState final_state, const std::string& reason);
+  void Settle();
+  void Finish();
+
+  v1::Job job_;
+  std::vector<bool> silent_;  // Only ever true for a task that has not ended.
+  int silent_count_ = 0;
+  int unstarted_count_ = 0;
+  int unended_count_ = 0;
+  std::optional<Instant> timeout_at_;
+  // Set while the only failures so far blame a peer, which has until then to show itself.
+  std::optional<Instant> culprit_due_at_;
+};
+
+}  // namespace coord

@@ -1,0 +1,97 @@
+// coordd: the coordinator of a cluster.
+#include "common/flags/flags.h"
+#include "common/flags/values.h"
+#include "common/grpc/transport.h"
+#include "common/log/log.h"
+#include "common/os/file.h"
+#include "common/os/host.h"
+#include "coordinator/service/coordinator.h"
+#include "coordinator/state_directory.h"
+
+namespace coord {
+namespace {
+
+struct Settings {
+  std::string state_directory;
+  HostPort listen;
+  std::optional<HostPort> advertise;
+  std::string admin_user;
+  Coordinator::Options coordinator;
+};
+
+// Port 0 stands for the port that is listened on.
+HostPort AdvertisedAddress(const Settings& settings) {
+  if (settings.advertise) return *settings.advertise;
+  const bool wildcard = settings.listen.host == "0.0.0.0" || settings.listen.host == "::";
+  return {wildcard ? HostName() : settings.listen.host, 0};
+}
+
+absl::Status Serve(const Settings& settings) {
+  if (settings.coordinator.node_timeout < absl::Seconds(1)) {
+    return absl::InvalidArgumentError("--node-timeout must be at least 1s");
+  }
+  RaiseOpenFileLimit();
+  const std::string& directory = settings.state_directory;
+  ASSIGN_OR_RETURN(const Fd lock, LockStateDirectory(directory));
+  ASSIGN_OR_RETURN(const ClusterSecrets secrets, LoadOrCreateSecrets(directory));
+  ASSIGN_OR_RETURN(Store store, Store::Open(directory, Store::Kind::kCluster));
+
+  EventLoop loop;
+  Coordinator coordinator(loop, store, settings.coordinator);
+  RETURN_IF_ERROR(coordinator.OpenCluster(secrets.authority, secrets.join_secret));
+  HostPort advertised = AdvertisedAddress(settings);
+  ASSIGN_OR_RETURN(const KeyPair own,
+                   IssueKeyPair(secrets.authority, Role::kCoordinator, kCoordinatorName,
+                                {kCoordinatorName, advertised.host}));
+  ASSIGN_OR_RETURN(
+      const std::unique_ptr<rpc::Server> server,
+      rpc::Listen(loop, coordinator.router(), settings.listen, secrets.authority.certificate, own));
+  if (advertised.port == 0) advertised.port = server->port();
+  ASSIGN_OR_RETURN(const std::string admin, WriteAdminCredentials(directory, secrets.authority,
+                                                                  advertised, settings.admin_user));
+
+  LogInfo("listening on ", HostPort{settings.listen.host, server->port()}.ToString());
+  LogInfo("to add a host, copy ", directory,
+          "/join-token there and run: coord-agent --state-dir DIR --join ", advertised.ToString(),
+          " --token-file join-token");
+  LogInfo("to run jobs as ", admin, ", copy ", directory,
+          "/admin.yaml to ~/.config/coord/config.yaml");
+  loop.RunUntilTerminated([] { return false; });
+  return absl::OkStatus();
+}
+
+int Main(std::vector<std::string> arguments) {
+  Settings settings;
+  Flags flags("coordd", "Coordinates a cluster. Jobs outlive its restarts.");
+  flags
+      .Text("--state-dir", "DIR", "Where to keep the cluster's keys, nodes and jobs",
+            settings.state_directory)
+      .required = true;
+  flags
+      .Parsed("--listen", "HOST:PORT", "Where to listen, such as 0.0.0.0:7410", settings.listen,
+              [](const std::string& text) { return ParseHostPort(text); })
+      .required = true;
+  flags.Parsed("--advertise", "NAME[:PORT]",
+               "The address to write in admin.yaml (default: --listen, or the host name)",
+               settings.advertise,
+               [](const std::string& text) { return ParseHostPort(text, /*default_port=*/0); });
+  flags.Text("--admin-user", "USER",
+             "Whom admin.yaml runs ranks as (default: who first started coordd)",
+             settings.admin_user);
+  flags.Parsed("--node-timeout", "DURATION",
+               "How long a node may be silent until it is lost (default: 30s)",
+               settings.coordinator.node_timeout, ParseDuration);
+  flags.AllowFileAndEnvironment("COORDD_");
+  flags.SetFooter("Each option can also be a variable, such as COORDD_STATE_DIR.");
+  if (const std::optional<int> status = flags.Parse(std::move(arguments))) return *status;
+
+  StartLogging("coordd");
+  const absl::Status status = Serve(settings);
+  if (!status.ok()) LogError(status.message());
+  return status.ok() ? 0 : 2;
+}
+
+}  // namespace
+}  // namespace coord
+
+int main(int argc, char** argv) { return coord::Main({argv + 1, argv + argc}); }

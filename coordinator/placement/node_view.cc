@@ -1,0 +1,25 @@
+#include "coordinator/placement/node_view.h"
+
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "common/text/display.h"
+
+namespace coord {
+
+std::string NodeView::Obstacle(const v1::Card& card) const {
+  if (const auto holder = holders.find(card.index()); holder != holders.end()) {
+    return "is held by " + holder->second;
+  }
+  if (!card.unusable().empty()) return "is unusable: " + card.unusable();
+  if (card.processes().empty()) return "";
+  const auto known = [](const std::string& text) { return text.empty() ? "unknown" : text; };
+  std::vector<std::string> users;
+  for (const v1::CardProcess& process : card.processes()) {
+    users.push_back(absl::StrCat("pid ", process.pid(), " (user ", known(process.user()),
+                                 ", command ", known(process.command()), ")"));
+  }
+  return "is in use by " + JoinSome(users, ", ", 2);
+}
+
+}  // namespace coord

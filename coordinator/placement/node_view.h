@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+
+#include "coord/v1/hardware.pb.h"
+#include "coord/v1/node.pb.h"
+
+namespace coord {
+
+// A node as placement sees it.
+struct NodeView {
+  const v1::Node* node = nullptr;
+  const v1::Topology* topology = nullptr;
+  std::map<uint32_t, std::string> holders;  // By card index: "job 42 rank 3".
+
+  const std::string& name() const { return node->name(); }
+
+  // Why `card` cannot be given to a job now, as in "card 3 ..."; empty if it can.
+  std::string Obstacle(const v1::Card& card) const;
+};
+
+}  // namespace coord

@@ -1,0 +1,123 @@
+#include "coordinator/placement/offer.h"
+
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/strip.h"
+#include "common/job/conventions.h"
+#include "common/text/display.h"
+#include "common/text/index_list.h"
+
+namespace coord {
+namespace {
+
+absl::Status CheckNode(const NodeView& view, const v1::JobSpec& spec) {
+  if (view.node->state() != v1::NODE_STATE_READY) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("it is ", absl::AsciiStrToLower(absl::StripPrefix(
+                                   v1::NodeState_Name(view.node->state()), "NODE_STATE_"))));
+  }
+  const auto& labels = view.topology->labels();
+  // Sorted, so that the reason does not depend on the order of a hash table.
+  for (const auto& [key, value] :
+       std::map<std::string, std::string>(spec.labels().begin(), spec.labels().end())) {
+    if (!labels.contains(key) || labels.at(key) != value) {
+      return absl::FailedPreconditionError(absl::StrCat("it lacks the label ", key, "=", value));
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+CardList OwnCards(const v1::Topology& topology) {
+  CardList cards;
+  for (const v1::Card& card : topology.cards()) {
+    if (!card.withheld()) cards.push_back(&card);
+  }
+  return cards;
+}
+
+Offer::Offer(const NodeView& view, const v1::JobSpec& spec, bool uses_cards)
+    : view_(&view), spec_(&spec), uses_cards_(uses_cards), refusal_(CheckNode(view, spec)) {
+  if (!refusal_.ok() || !uses_cards) return;
+  wanted_ = OwnCards(*view.topology);
+  if (wanted_.empty()) {
+    refusal_ = absl::FailedPreconditionError("it has no cards");
+    return;
+  }
+  if (!spec.cards().empty()) {
+    IndexList present;
+    for (const v1::Card* card : wanted_) present.push_back(card->index());
+    if (!std::ranges::includes(present, spec.cards())) {
+      refusal_ = absl::FailedPreconditionError(
+          absl::StrCat("it has cards ", FormatIndexList(present), ", not all of ",
+                       FormatIndexList(spec.cards())));
+      return;
+    }
+    std::erase_if(wanted_, [&](const v1::Card* card) {
+      return !std::ranges::binary_search(spec.cards(), card->index());
+    });
+  }
+  for (const v1::Card* card : wanted_) {
+    const std::string obstacle = view.Obstacle(*card);
+    if (obstacle.empty()) {
+      free_.push_back(card);
+    } else {
+      obstacles_.push_back(absl::StrCat("card ", card->index(), " ", obstacle));
+    }
+  }
+}
+
+size_t Offer::cards_per_rank() const {
+  return std::max<size_t>(spec_->all_cards_per_rank() ? wanted_.size() : spec_->cards_per_rank(),
+                          1);
+}
+
+uint32_t Offer::capacity() const {
+  if (!refusal_.ok()) return 0;
+  return uses_cards_ ? free_.size() / cards_per_rank() : kMaxRanksPerNode;
+}
+
+uint32_t Offer::natural_size() const {
+  return std::max<size_t>(wanted_.size() / cards_per_rank(), 1);
+}
+
+absl::StatusOr<CardList> Offer::CardsFor(uint32_t ranks) const {
+  RETURN_IF_ERROR(refusal_);
+  if (ranks > kMaxRanksPerNode) {
+    return absl::FailedPreconditionError(
+        absl::StrCat(ranks, " ranks are more than the limit of ", kMaxRanksPerNode, " on a node"));
+  }
+  if (!uses_cards_) return CardList();
+  const size_t count = ranks * cards_per_rank();
+  if (count > wanted_.size()) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("the job needs ", Count(count, "card"), " there, and ",
+                     spec_->cards().empty() ? "it has " : "--cards lists ", wanted_.size()));
+  }
+  if (count > free_.size()) {
+    return absl::ResourceExhaustedError(absl::StrCat(
+        "the job needs ", Count(count, "card"), " there, and ", JoinSome(obstacles_, "; ", 3)));
+  }
+  return ChooseCards(*view_->topology, free_, count);
+}
+
+std::string Offer::kind() const {
+  if (wanted_.empty()) return "";
+  const v1::Card& card = *wanted_[0];
+  if (card.vendor() != v1::VENDOR_ASCEND) {
+    return std::string(absl::StripPrefix(v1::Vendor_Name(card.vendor()), "VENDOR_"));
+  }
+  return absl::StrCat("Ascend ", absl::StripPrefix(v1::AscendFamily_Name(card.ascend().family()),
+                                                   "ASCEND_FAMILY_"));
+}
+
+std::pair<int64_t, std::string> Offer::neighbourhood() const {
+  const auto& labels = view_->topology->labels();
+  const bool in_pod = !wanted_.empty() && wanted_[0]->ascend().has_super_pod_id();
+  return {in_pod ? int64_t{wanted_[0]->ascend().super_pod_id()} : -1,
+          labels.contains("switch") ? labels.at("switch") : ""};
+}
+
+}  // namespace coord

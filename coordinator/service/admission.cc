@@ -1,0 +1,114 @@
+#include "coordinator/service/admission.h"
+
+#include <algorithm>
+#include <map>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_join.h"
+#include "common/job/conventions.h"
+#include "common/job/environment.h"
+#include "common/text/display.h"
+#include "common/time/time.h"
+#include "coordinator/contracts/task_builder.h"
+
+namespace coord {
+namespace {
+
+constexpr absl::Duration kDefaultGrace = absl::Seconds(30);
+constexpr absl::Duration kLongestDuration = absl::Hours(24 * 3650);
+constexpr size_t kLongestShownCommand = 4096;
+constexpr size_t kLongestName = 200;
+
+absl::Status CheckSize(absl::string_view what, size_t size, size_t limit) {
+  if (size <= limit) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      absl::StrCat(what, ": ", FormatBytes(size), " is over the limit of ", FormatBytes(limit)));
+}
+
+absl::Status Check(const v1::LaunchRequest& request) {
+  const v1::Program& program = request.program();
+  if (program.arguments().empty()) return absl::InvalidArgumentError("there is no command to run");
+  RETURN_IF_ERROR(
+      CheckSize("the command and its variables", program.ByteSizeLong(), kMaxProgramBytes));
+  RETURN_IF_ERROR(CheckSize("the upload", request.upload().size(), kMaxUploadBytes));
+  RETURN_IF_ERROR(CheckSize("the job's name", request.spec().name().size(), kLongestName));
+  if (request.upload().empty() && !absl::StartsWith(program.directory(), "/")) {
+    return absl::InvalidArgumentError("without an upload, the directory must be an absolute path");
+  }
+  for (const auto* duration : {&request.spec().grace(), &request.spec().timeout()}) {
+    if (FromProto(*duration) < absl::ZeroDuration() || FromProto(*duration) > kLongestDuration) {
+      return absl::InvalidArgumentError("the grace period and the timeout are from 0 to 10 years");
+    }
+  }
+  for (const v1::Variable& variable : program.variables()) {
+    if (variable.name().empty() || absl::StrContains(variable.name(), '=')) {
+      return absl::InvalidArgumentError(
+          absl::StrCat(Quoted(variable.name()), " cannot name a variable"));
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<v1::Job> Admit(const v1::LaunchRequest& request, const std::string& user,
+                              absl::Time now) {
+  RETURN_IF_ERROR(Check(request));
+  const v1::Program& program = request.program();
+  v1::Job job;
+  job.set_user(user);
+  job.set_state(v1::JOB_STATE_STARTING);
+  *job.mutable_submitted_at() = ToProto(now);
+  *job.mutable_spec() = request.spec();
+  if (!job.spec().has_grace()) *job.mutable_spec()->mutable_grace() = ToProto(kDefaultGrace);
+  const std::string command =
+      absl::StrJoin(program.arguments(), " ",
+                    [](std::string* text, const std::string& word) { *text += ShellWord(word); });
+  job.set_command(Abbreviated(command, kLongestShownCommand));
+  const bool in_upload = !absl::StartsWith(program.directory(), "/");
+  job.set_directory(absl::StrCat(in_upload ? "<upload>/" : "", Printable(program.directory())));
+  for (const v1::Variable* variable : ResolveEnvironment({&program.variables()})) {
+    if (variable->origin() == v1::ORIGIN_EXPLICIT) *job.add_variables() = Show(*variable);
+  }
+  return job;
+}
+
+v1::LaunchResponse DescribeDryRun(v1::Job job, const v1::Program& program) {
+  job.set_run_id("0-dry-run");
+  // Variables that all ranks share are listed once, or the inherited ones would swamp the answer.
+  std::map<std::string, v1::Variable> common;
+  const auto each_rank = [&](const auto& visit) {
+    for (int node = 0; node < job.plan().nodes_size(); ++node) {
+      const v1::Task task = BuildTask(job, program, node);
+      for (const v1::Task::Rank& rank : task.ranks()) {
+        visit(node, rank.rank(),
+              ResolveEnvironment({&task.program().variables(), &rank.variables()}));
+      }
+    }
+  };
+  each_rank([&](int, uint32_t rank, const std::vector<const v1::Variable*>& variables) {
+    if (rank == 0) {
+      for (const v1::Variable* variable : variables) common[variable->name()] = *variable;
+    }
+    std::erase_if(common, [&](const auto& entry) {
+      const auto own = std::ranges::lower_bound(variables, entry.first, {}, &v1::Variable::name);
+      return own == variables.end() || (*own)->name() != entry.first ||
+             (*own)->value() != entry.second.value();
+    });
+  });
+
+  v1::LaunchResponse response;
+  for (const auto& [name, variable] : common) *response.add_common_variables() = Show(variable);
+  each_rank([&](int node, uint32_t rank, const std::vector<const v1::Variable*>& variables) {
+    v1::RankEnvironment& environment = *response.add_ranks();
+    environment.set_rank(rank);
+    environment.set_node(job.plan().nodes(node).name());
+    for (const v1::Variable* variable : variables) {
+      if (!common.contains(variable->name())) *environment.add_variables() = Show(*variable);
+    }
+  });
+  *response.mutable_job() = std::move(job);
+  return response;
+}
+
+}  // namespace coord

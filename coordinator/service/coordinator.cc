@@ -1,0 +1,218 @@
+#include "coordinator/service/coordinator.h"
+
+#include <algorithm>
+#include <set>
+
+#include "common/log/log.h"
+#include "common/os/clock.h"
+#include "coordinator/placement/offer.h"
+
+namespace coord {
+namespace {
+
+absl::Status NoSuchNode(const std::string& name) {
+  return absl::NotFoundError(absl::StrCat("there is no node named ", name, "; see coordctl nodes"));
+}
+
+}  // namespace
+
+Coordinator::Coordinator(EventLoop& loop, Store& store, const Options& options)
+    : loop_(loop),
+      store_(store),
+      fleet_(loop, options.node_timeout,
+             {.connected =
+                  [this](Fleet::Member& member) {
+                    jobs_.OnNodeConnected(member);
+                    for (auto& [id, follower] : followers_) follower.OnNodeConnected(member);
+                  },
+              .lost =
+                  [this](Fleet::Member& member) {
+                    for (auto& [id, follower] : followers_) follower.OnNodeLost(member);
+                    jobs_.OnNodeLost(member);
+                  },
+              .task_status = std::bind_front(&JobTable::OnTaskStatus, &jobs_),
+              .room_changed = [this] { jobs_.OnRoomChanged(); }}),
+      jobs_(loop, store, fleet_, options.tether,
+            [this](const v1::Job& job, int node_index) {
+              for (auto& [id, follower] : followers_) {
+                if (follower.job() == job.id()) follower.OnJobChanged(job, node_index);
+              }
+            }),
+      // So that an agent's answer to an earlier coordinator matches no reader of ours.
+      next_call_(WallNanos()) {
+  AddRoutes();
+}
+
+void Coordinator::AddRoutes() {
+  using Caller = const Identity&;
+  router_.Handle(rpc::kLaunch, Role::kAdmin, [this](Caller caller, auto request, auto stream) {
+    jobs_.Launch(caller.name, std::move(request), std::move(stream));
+  });
+  router_.HandleUnary(rpc::kGetJob, Role::kAdmin,
+                      [this](Caller, const auto& request) { return jobs_.Find(request.job()); });
+  router_.HandleUnary(rpc::kListJobs, Role::kAdmin,
+                      [this](Caller, const auto& request) -> absl::StatusOr<v1::JobList> {
+                        ASSIGN_OR_RETURN(const std::vector<v1::Job> jobs,
+                                         store_.ListJobs(request.finished()));
+                        v1::JobList list;
+                        list.mutable_jobs()->Add(jobs.begin(), jobs.end());
+                        return list;
+                      });
+  router_.HandleUnary(rpc::kStop, Role::kAdmin, [this](Caller caller, const auto& request) {
+    return jobs_.Stop(caller.name, request);
+  });
+  router_.Handle(rpc::kFollow, Role::kAdmin, [this](Caller, auto request, auto stream) {
+    Follow(std::move(request), std::move(stream));
+  });
+  router_.HandleUnary(rpc::kListNodes, Role::kAdmin,
+                      [this](Caller, const auto&) { return ListNodes(); });
+  router_.HandleUnary(rpc::kGetTopology, Role::kAdmin,
+                      [this](Caller, const auto& request) { return GetTopology(request); });
+  router_.HandleUnary(rpc::kRemoveNode, Role::kAdmin,
+                      [this](Caller, const auto& request) { return RemoveNode(request.name()); });
+
+  router_.Handle(rpc::kControl, Role::kNode, std::bind_front(&Fleet::Accept, &fleet_));
+  router_.Handle(rpc::kFetchUpload, Role::kNode, std::bind_front(&Coordinator::SendUpload, this));
+  router_.Handle(rpc::kSendOutput, Role::kNode,
+                 [this](Caller caller, const auto& opening, auto stream) {
+                   const absl::StatusOr<Fleet::Member*> member = fleet_.Authenticate(caller);
+                   if (!member.ok()) return stream.Finish(member.status());
+                   const auto follower = followers_.find(opening.reader());
+                   if (follower != followers_.end())
+                     follower->second.AcceptSource(**member, std::move(stream));
+                 });
+}
+
+absl::Status Coordinator::OpenCluster(KeyPair authority, std::string secret) {
+  router_.HandleUnary(rpc::kJoin, Role::kAnonymous,
+                      [this, authority = std::move(authority), secret = std::move(secret)](
+                          const Identity&, const v1::JoinRequest& request) {
+                        return Join(authority, secret, request);
+                      });
+  ASSIGN_OR_RETURN(const auto nodes, store_.Nodes());
+  for (const auto& [name, key_fingerprint] : nodes) fleet_.Add(name, key_fingerprint);
+  return jobs_.Resume();
+}
+
+absl::StatusOr<v1::JoinResponse> Coordinator::Join(const KeyPair& authority,
+                                                   const std::string& secret,
+                                                   const v1::JoinRequest& request) {
+  if (!SecretsEqual(request.secret(), secret)) {
+    return absl::PermissionDeniedError(
+        "the join token is wrong; copy the coordinator's join-token again");
+  }
+  RETURN_IF_ERROR(CheckNodeName(request.name()));
+  ASSIGN_OR_RETURN(const std::string fingerprint, KeyFingerprint(request.public_key_pem()));
+  const Fleet::Member* holder = fleet_.Find(request.name());
+  if (holder != nullptr && holder->key_fingerprint != fingerprint) {
+    return absl::AlreadyExistsError(
+        absl::StrCat("a node named ", request.name(),
+                     " has already joined; choose another --name, or if that "
+                     "node is gone for good, free the name with: coordctl nodes --remove ",
+                     request.name()));
+  }
+  v1::JoinResponse response;
+  ASSIGN_OR_RETURN(
+      *response.mutable_certificate_pem(),
+      IssueCertificate(authority, request.public_key_pem(), Role::kNode, request.name()));
+  if (holder == nullptr) {
+    RETURN_IF_ERROR(store_.AddNode(request.name(), fingerprint));
+    fleet_.Add(request.name(), fingerprint);
+    LogInfo("node ", request.name(), " has joined");
+  }
+  return response;
+}
+
+absl::StatusOr<v1::NodeList> Coordinator::ListNodes() {
+  ASSIGN_OR_RETURN(const std::vector<NodeView> cluster, jobs_.ViewCluster());
+  v1::NodeList list;
+  for (const NodeView& view : cluster) {
+    v1::Node& node = *list.add_nodes() = *view.node;
+    *node.mutable_labels() = view.topology->labels();
+    for (const auto& [run_id, seat] : fleet_.Find(view.name())->seats) node.add_jobs(seat.job);
+    std::ranges::sort(*node.mutable_jobs());
+    for (const v1::Card* card : OwnCards(*view.topology)) {
+      node.set_cards(node.cards() + 1);
+      if (view.Obstacle(*card).empty()) node.set_free_cards(node.free_cards() + 1);
+      if (node.card_model().empty()) node.set_card_model(card->model());
+    }
+  }
+  return list;
+}
+
+absl::StatusOr<v1::ClusterTopology> Coordinator::GetTopology(
+    const v1::GetTopologyRequest& request) {
+  const std::set<std::string> wanted(request.hosts().begin(), request.hosts().end());
+  for (const std::string& name : wanted) {
+    if (fleet_.Find(name) == nullptr) return NoSuchNode(name);
+  }
+  ASSIGN_OR_RETURN(const std::vector<NodeView> cluster, jobs_.ViewCluster());
+  v1::ClusterTopology result;
+  for (const NodeView& view : cluster) {
+    if (!wanted.empty() && !wanted.contains(view.name())) continue;
+    v1::Topology& topology = *result.add_nodes() = *view.topology;
+    topology.set_name(view.name());
+    if (view.node->state() != v1::NODE_STATE_READY) {
+      topology.add_problems("the node is not ready, so this picture may be old or empty");
+    }
+    for (v1::Card& card : *topology.mutable_cards()) {
+      if (view.holders.contains(card.index())) card.set_holder(view.holders.at(card.index()));
+    }
+  }
+  return result;
+}
+
+absl::StatusOr<v1::Node> Coordinator::RemoveNode(const std::string& name) {
+  const Fleet::Member* member = fleet_.Find(name);
+  if (member == nullptr) return NoSuchNode(name);
+  if (member->control) {
+    return absl::FailedPreconditionError(absl::StrCat(name, " is connected; stop its agent first"));
+  }
+  if (!member->seats.empty()) {
+    return absl::FailedPreconditionError(
+        absl::StrCat(name, " has an active job; first run: coordctl stop --force ",
+                     member->seats.begin()->second.job));
+  }
+  RETURN_IF_ERROR(store_.RemoveNode(name));
+  LogInfo("node ", name, " has been removed");
+  v1::Node node = member->node;
+  fleet_.Remove(name);
+  for (auto& [id, follower] : followers_) follower.GiveUpOnLostNodes();
+  return node;
+}
+
+void Coordinator::Follow(v1::FollowRequest request, Follower::Caller caller) {
+  const absl::StatusOr<v1::Job> job = jobs_.Find(request.job());
+  if (!job.ok()) return caller.Finish(job.status());
+  if (request.has_output()) std::ranges::sort(*request.mutable_output()->mutable_ranks());
+  const uint64_t id = next_call_++;
+  followers_
+      .try_emplace(id, loop_, fleet_, id, std::move(request), std::move(caller),
+                   [this, id] { followers_.erase(id); })
+      .first->second.OnJobChanged(*job, -1);
+}
+
+void Coordinator::SendUpload(const Identity& caller, const v1::FetchUploadRequest& request,
+                             UploadStream stream) {
+  const absl::StatusOr<Fleet::Member*> member = fleet_.Authenticate(caller);
+  if (!member.ok()) return stream.Finish(member.status());
+  const auto seat = (*member)->seats.find(request.run_id());
+  auto launch = seat == (*member)->seats.end() ? nullptr : jobs_.FindRequest(seat->second.job);
+  if (!launch) return stream.Finish(absl::NotFoundError("this node has no part in such a run"));
+
+  const uint64_t id = next_call_++;
+  Download& download = downloads_[id] = {std::move(launch), 0, std::move(stream)};
+  const auto send_next = [this, id, &download] {
+    v1::UploadPiece piece;
+    piece.set_data(download.request->upload().substr(download.sent, rpc::kBacklogLimit));
+    download.sent += piece.data().size();
+    if (download.sent < download.request->upload().size()) return download.stream.Send(piece);
+    download.stream.Reply(piece);
+    downloads_.erase(id);
+  };
+  download.stream.Listen(
+      {.closed = [this, id](const absl::Status&) { downloads_.erase(id); }, .drained = send_next});
+  send_next();
+}
+
+}  // namespace coord

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+
+#include "common/rpc/router.h"
+#include "common/tls/certificates.h"
+#include "coordinator/service/fleet.h"
+#include "coordinator/service/follower.h"
+#include "coordinator/service/job_table.h"
+#include "coordinator/store/store.h"
+
+namespace coord {
+
+// The coordinator's methods, over whatever transport its router is given to.
+class Coordinator {
+ public:
+  struct Options {
+    absl::Duration node_timeout = absl::Seconds(30);
+    std::string tether;  // Names the coordctl that this runs in; empty in coordd.
+  };
+
+  Coordinator(EventLoop& loop, Store& store, const Options& options);
+
+  // For coordd: takes up the stored nodes and jobs, and lets hosts join with `secret`.
+  absl::Status OpenCluster(KeyPair authority, std::string secret);
+
+  // For coordctl: admits the agent in the same process.
+  void AddLocalNode(const Identity& node) { fleet_.Add(node.name, node.key_fingerprint); }
+  bool IsReady(const Identity& node) {
+    return fleet_.Find(node.name)->node.state() == v1::NODE_STATE_READY;
+  }
+
+  const rpc::Router& router() const { return router_; }
+
+ private:
+  using UploadStream = rpc::Stream<v1::FetchUploadRequest, v1::UploadPiece>;
+  struct Download {
+    std::shared_ptr<const v1::LaunchRequest> request;
+    size_t sent = 0;
+    UploadStream stream;
+  };
+
+  void AddRoutes();
+  absl::StatusOr<v1::JoinResponse> Join(const KeyPair& authority, const std::string& secret,
+                                        const v1::JoinRequest& request);
+  absl::StatusOr<v1::NodeList> ListNodes();
+  absl::StatusOr<v1::ClusterTopology> GetTopology(const v1::GetTopologyRequest& request);
+  absl::StatusOr<v1::Node> RemoveNode(const std::string& name);
+  void Follow(v1::FollowRequest request, Follower::Caller caller);
+  void SendUpload(const Identity& caller, const v1::FetchUploadRequest& request,
+                  UploadStream stream);
+
+  EventLoop& loop_;
+  Store& store_;
+  rpc::Router router_;
+  Fleet fleet_;
+  JobTable jobs_;
+  uint64_t next_call_;
+  std::map<uint64_t, Follower> followers_;
+  std::map<uint64_t, Download> downloads_;
+};
+
+}  // namespace coord

@@ -1,0 +1,273 @@
+#include "coordinator/service/job_table.h"
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/time/clock.h"
+#include "common/log/log.h"
+#include "common/text/display.h"
+#include "common/time/time.h"
+#include "coordinator/contracts/task_builder.h"
+#include "coordinator/placement/placement.h"
+#include "coordinator/service/admission.h"
+
+namespace coord {
+namespace {
+
+constexpr size_t kMostWaitingLaunches = 1000;
+constexpr absl::Duration kSaveRetryDelay = absl::Seconds(1);
+
+JobMachine::Instant Now() { return std::chrono::steady_clock::now(); }
+
+void MoveToOurClock(v1::TaskStatus& status, int64_t offset_ns) {
+  const auto moved = [offset_ns](int64_t time_ns) {
+    return time_ns == 0 ? 0 : time_ns + offset_ns;
+  };
+  for (v1::RankStatus& rank : *status.mutable_ranks()) {
+    rank.set_stopped_ns(moved(rank.stopped_ns()));
+    rank.set_ended_ns(moved(rank.ended_ns()));
+    if (rank.has_last_words())
+      rank.mutable_last_words()->set_error_ns(moved(rank.last_words().error_ns()));
+  }
+}
+
+}  // namespace
+
+JobTable::JobTable(EventLoop& loop, Store& store, Fleet& fleet, std::string tether,
+                   Observer observer)
+    : loop_(loop),
+      store_(store),
+      fleet_(fleet),
+      tether_(std::move(tether)),
+      observer_(std::move(observer)),
+      retry_timer_(loop, [this] {
+        waiting_.remove_if([this](WaitingLaunch& launch) { return TryLaunch(launch); });
+      }) {}
+
+absl::Status JobTable::Resume() {
+  ASSIGN_OR_RETURN(std::vector<v1::Job> jobs, store_.ActiveJobs());
+  for (v1::Job& job : jobs) {
+    LogInfo("job ", job.id(), " is still active");
+    auto request = std::make_shared<v1::LaunchRequest>();
+    if (const absl::Status read = store_.ReadPayload(job, *request); !read.ok()) {
+      LogWarning("job ", job.id(), " cannot be started where it has not been: ", read.message());
+      request = nullptr;
+    }
+    Activate(std::move(job), std::move(request));
+  }
+  return absl::OkStatus();
+}
+
+void JobTable::Launch(const std::string& user, v1::LaunchRequest request, LaunchStream stream) {
+  WaitingLaunch launch{user, std::make_shared<v1::LaunchRequest>(std::move(request)),
+                       std::move(stream)};
+  if (TryLaunch(launch)) return;
+  if (waiting_.size() >= kMostWaitingLaunches) {
+    return launch.stream.Finish(absl::FailedPreconditionError(
+        absl::StrCat(kMostWaitingLaunches, " launches are waiting for room already")));
+  }
+  const auto entry = waiting_.insert(waiting_.end(), std::move(launch));
+  entry->stream.Listen({.closed = [this, entry](const absl::Status&) { waiting_.erase(entry); }});
+}
+
+bool JobTable::TryLaunch(WaitingLaunch& launch) {
+  const v1::LaunchRequest& request = *launch.request;
+  bool wait = request.wait();
+  v1::Job job;
+  // One transaction, so that two launches that share a store cannot both take a card.
+  const absl::Status status = store_.Transaction([&]() -> absl::Status {
+    ASSIGN_OR_RETURN(job, Admit(request, launch.user, absl::Now()));
+    ASSIGN_OR_RETURN(const std::vector<NodeView> cluster, ViewCluster());
+    ASSIGN_OR_RETURN(*job.mutable_plan(), Place(job.spec(), cluster));
+    job.set_tether(tether_);
+    job.set_node_count(job.plan().nodes_size());
+    job.set_world_size(job.plan().world_size());
+
+    std::deque<uint32_t>& ports = fleet_.Find(job.plan().nodes(0).name())->reserved_ports;
+    if (ports.empty()) {
+      wait = true;  // Its agent replaces each port that is used.
+      return absl::ResourceExhaustedError("no port is reserved");
+    }
+    job.mutable_plan()->set_port(ports.front());
+    if (request.dry_run()) return absl::OkStatus();
+    RETURN_IF_ERROR(store_.AddJob(job, request));
+    ports.pop_front();
+    return absl::OkStatus();
+  });
+  if (absl::IsResourceExhausted(status) && wait) return false;
+  if (!status.ok()) {
+    launch.stream.Finish(status);
+  } else if (request.dry_run()) {
+    launch.stream.Reply(DescribeDryRun(std::move(job), request.program()));
+  } else {
+    v1::LaunchResponse response;
+    *response.mutable_job() = Summary(job);
+    launch.stream.Reply(response);
+    const ActiveJob& active = Activate(std::move(job), launch.request);
+    for (int i = 0; i < active.machine.job().tasks_size(); ++i) SendOrder(active, i);
+    LogInfo("job ", response.job().id(), " of ", launch.user, " starts ",
+            Count(response.job().world_size(), "rank"), " on ",
+            Count(response.job().node_count(), "node"));
+  }
+  return true;
+}
+
+JobTable::ActiveJob& JobTable::Activate(v1::Job job,
+                                        std::shared_ptr<const v1::LaunchRequest> request) {
+  const uint64_t id = job.id();
+  for (int i = 0; i < job.plan().nodes_size(); ++i) {
+    if (Fleet::Member* member = fleet_.Find(job.plan().nodes(i).name()))
+      member->seats[job.run_id()] = {id, i};
+  }
+  const absl::Duration age = absl::Now() - FromProto(job.submitted_at());
+  auto timer = std::make_unique<Timer>(loop_, [this, id] {
+    Apply(id, [](JobMachine& machine) { machine.OnTime(Now()); }).IgnoreError();
+  });
+  ActiveJob& active =
+      active_
+          .emplace(id,
+                   ActiveJob{{std::move(job), Now(), age}, std::move(request), std::move(timer)})
+          .first->second;
+  if (active.machine.deadline()) active.timer->Start(absl::ZeroDuration());
+  return active;
+}
+
+absl::Status JobTable::Apply(uint64_t id, const std::function<void(JobMachine&)>& event) {
+  ActiveJob& active = active_.at(id);
+  JobMachine& machine = active.machine;
+  const v1::JobState state = machine.state();
+  const v1::TaskOrder::Goal goal = machine.goal();
+  event(machine);
+  const v1::Job& job = machine.job();
+
+  if (const auto deadline = machine.deadline())
+    active.timer->Start(absl::FromChrono(*deadline - Now()));
+  if (machine.goal() != goal) {
+    for (int i = 0; i < job.tasks_size(); ++i) SendOrder(active, i);
+  }
+  if (machine.goal() == goal && machine.state() == state && !IsFinal(state))
+    return absl::OkStatus();
+
+  v1::Job saved = job;
+  if (IsFinal(job.state())) *saved.mutable_ended_at() = ToProto(absl::Now());
+  absl::Status status = store_.UpdateJob(saved);
+  if (!status.ok()) LogError("job ", id, ": ", status.message());
+  if (!IsFinal(job.state())) {
+    observer_(job, -1);
+  } else if (status.ok() || !tether_.empty()) {
+    observer_(saved, -1);
+    Retire(saved);
+  } else {
+    // No one is told of an end that a restart would forget.
+    active.timer->Start(kSaveRetryDelay);
+  }
+  return status;
+}
+
+void JobTable::SendOrder(const ActiveJob& active, int node_index) {
+  const v1::Job& job = active.machine.job();
+  const v1::TaskStatus& status = job.tasks(node_index);
+  Fleet::Member* member = fleet_.Find(job.plan().nodes(node_index).name());
+  if (member == nullptr || status.ended()) return;
+  v1::CoordinatorMessage message;
+  v1::TaskOrder& order = *message.mutable_order();
+  order.set_run_id(job.run_id());
+  order.set_goal(active.machine.goal());
+  if (order.goal() == v1::TaskOrder::GOAL_RUN && !status.started() && active.request) {
+    *order.mutable_task() = BuildTask(job, active.request->program(), node_index);
+    order.mutable_task()->set_has_upload(!active.request->upload().empty());
+  }
+  member->Send(message);
+}
+
+void JobTable::Retire(const v1::Job& job) {
+  LogInfo("job ", job.id(), " has ended with status ", job.exit_code(), job.has_cause() ? ": " : "",
+          job.cause().summary());
+  for (const v1::NodePlan& node : job.plan().nodes()) {
+    if (Fleet::Member* member = fleet_.Find(node.name())) member->seats.erase(job.run_id());
+  }
+  active_.erase(job.id());
+  OnRoomChanged();
+}
+
+absl::StatusOr<v1::Job> JobTable::Stop(const std::string& user, const v1::StopRequest& request) {
+  if (active_.contains(request.job())) {
+    RETURN_IF_ERROR(Apply(request.job(), [&](JobMachine& machine) {
+      machine.Stop("stopped by " + user, request.kill(), request.force());
+    }));
+  }
+  ASSIGN_OR_RETURN(const v1::Job job, Find(request.job()));
+  return Summary(job);
+}
+
+const v1::Job* JobTable::FindActive(uint64_t id) const {
+  const auto found = active_.find(id);
+  return found == active_.end() ? nullptr : &found->second.machine.job();
+}
+
+absl::StatusOr<v1::Job> JobTable::Find(uint64_t id) {
+  if (const v1::Job* job = FindActive(id)) return *job;
+  return store_.FindJob(id);
+}
+
+std::shared_ptr<const v1::LaunchRequest> JobTable::FindRequest(uint64_t id) const {
+  const auto found = active_.find(id);
+  return found == active_.end() ? nullptr : found->second.request;
+}
+
+absl::StatusOr<std::vector<NodeView>> JobTable::ViewCluster() {
+  absl::flat_hash_map<std::string, std::map<uint32_t, std::string>> holders;
+  const auto hold = [&](const v1::Job& job) {
+    for (const v1::NodePlan& node : job.plan().nodes()) {
+      for (const v1::RankPlan& rank : node.ranks()) {
+        for (const uint32_t card : rank.cards()) {
+          holders[node.name()][card] = absl::StrCat("job ", job.id(), " rank ", rank.rank());
+        }
+      }
+    }
+  };
+  for (const auto& [id, active] : active_) hold(active.machine.job());
+  if (!tether_.empty()) {
+    ASSIGN_OR_RETURN(const std::vector<v1::Job> shared, store_.ActiveJobs());
+    std::ranges::for_each(shared, hold);
+  }
+  std::vector<NodeView> cluster;
+  cluster.reserve(fleet_.members().size());
+  for (const auto& [name, member] : fleet_.members()) {
+    NodeView& view = cluster.emplace_back(NodeView{&member.node, &member.topology});
+    if (auto held = holders.extract(name)) view.holders = std::move(held.mapped());
+  }
+  return cluster;
+}
+
+void JobTable::OnNodeConnected(Fleet::Member& member) {
+  for (const auto& [run_id, seat] : std::map(member.seats)) {
+    SendOrder(active_.at(seat.job), seat.node_index);
+    Apply(seat.job, [index = seat.node_index](JobMachine& machine) {
+      machine.SetSilent(index, false);
+    }).IgnoreError();
+  }
+}
+
+void JobTable::OnNodeLost(Fleet::Member& member) {
+  for (const auto& [run_id, seat] : std::map(member.seats)) {
+    Apply(seat.job, [index = seat.node_index](JobMachine& machine) {
+      machine.SetSilent(index, true);
+    }).IgnoreError();
+  }
+}
+
+void JobTable::OnTaskStatus(Fleet::Member& member, v1::TaskStatus status) {
+  const auto found = member.seats.find(status.run_id());
+  if (found == member.seats.end()) return;  // A node speaks only for its own tasks.
+  const Fleet::Seat seat = found->second;
+  MoveToOurClock(status, member.clock_offset_ns());
+  Apply(seat.job, [&](JobMachine& machine) {
+    machine.OnTaskStatus(seat.node_index, std::move(status), Now());
+  }).IgnoreError();
+  if (const v1::Job* job = FindActive(seat.job)) observer_(*job, seat.node_index);
+}
+
+void JobTable::OnRoomChanged() {
+  if (!waiting_.empty()) retry_timer_.Start(absl::ZeroDuration());
+}
+
+}  // namespace coord

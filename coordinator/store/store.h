@@ -1,0 +1,57 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "coord/v1/job.pb.h"
+#include "coordinator/store/database.h"
+
+namespace coord {
+
+// What the coordinator must not forget: jobs and nodes in SQLite, and beside it each active job's
+// payload. That holds secrets, so it is a plain file, which leaves no copy in a journal.
+class Store {
+ public:
+  // A shared store is the history of a host without a cluster. Several processes use it at once,
+  // and it keeps no payloads, since none of its jobs outlives a restart.
+  enum class Kind { kCluster, kShared };
+
+  static absl::StatusOr<Store> Open(const std::string& directory, Kind kind);
+
+  absl::Status Transaction(const std::function<absl::Status()>& work) {
+    return database_.Transaction(work);
+  }
+
+  // Gives `job` its id and run id, and forgets the oldest finished jobs. Call it in a transaction.
+  absl::Status AddJob(v1::Job& job, const google::protobuf::Message& payload);
+  // Erases the payload of a job that has ended.
+  absl::Status UpdateJob(const v1::Job& job);
+
+  absl::StatusOr<v1::Job> FindJob(uint64_t id);
+  absl::StatusOr<std::vector<v1::Job>> ActiveJobs();
+  // Summaries of the active jobs and of the latest `finished` others, ascending.
+  absl::StatusOr<std::vector<v1::Job>> ListJobs(uint32_t finished);
+  absl::Status ReadPayload(const v1::Job& job, google::protobuf::Message& payload) const;
+
+  // For each node's name, the fingerprint of its key.
+  absl::StatusOr<std::map<std::string, std::string>> Nodes();
+  absl::Status AddNode(const std::string& name, const std::string& key_fingerprint);
+  absl::Status RemoveNode(const std::string& name);
+
+ private:
+  Store(Database database, std::string payloads)
+      : database_(std::move(database)), payloads_(std::move(payloads)) {}
+
+  absl::Status Prepare(Kind kind);
+  absl::Status EraseStrayPayloads();
+  absl::StatusOr<std::vector<v1::Job>> QueryJobs(
+      const char* query, std::initializer_list<Database::Parameter> parameters);
+  std::string PayloadPath(const v1::Job& job) const { return payloads_ + "/" + job.run_id(); }
+
+  Database database_;
+  std::string payloads_;  // Empty in a shared store.
+};
+
+}  // namespace coord
