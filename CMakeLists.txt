@@ -12,7 +12,9 @@ include(cmake/targets.cmake)
 
 add_subdirectory(proto)
 add_subdirectory(common)
-add_subdirectory(coordctl/report)
+add_subdirectory(agent)
+add_subdirectory(coordinator)
+add_subdirectory(coordctl)
 
 if(COORD_TESTS)
   enable_testing()

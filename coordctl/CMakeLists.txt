@@ -1,0 +1,7 @@
+add_subdirectory(commands)
+add_subdirectory(output)
+add_subdirectory(report)
+add_subdirectory(request)
+add_subdirectory(session)
+
+coord_program(coordctl SOURCES main.cc DEPS coordctl_commands)

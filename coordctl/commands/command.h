@@ -1,0 +1,52 @@
+#pragma once
+
+#include <memory>
+
+#include "common/flags/flags.h"
+#include "coordctl/session/session.h"
+
+namespace coord::cli {
+
+// What every command is given.
+struct Context {
+  // Adds --config and --local, which may come before or after the command's name.
+  void DeclareConnection(Flags& flags);
+  // Adds -o, for a command that reports.
+  void DeclareFormat(Flags& flags);
+
+  absl::Status Connect(const Purpose& purpose);
+
+  // Prints `message` as JSON if that was asked for, and else what `as_text` returns. Gives 0.
+  absl::StatusOr<int> Report(const google::protobuf::Message& message,
+                             const std::function<std::string()>& as_text) const;
+
+  Session::Options connection;
+  bool json = false;
+  Session session;
+};
+
+class Command {
+ public:
+  virtual ~Command() = default;
+  virtual void Declare(Flags& flags, Context& context) = 0;
+  // The exit status, unless the command could not do its job.
+  virtual absl::StatusOr<int> Run(Context& context) = 0;
+};
+
+// Adds the JOB argument.
+void DeclareJob(Flags& flags, uint64_t& job);
+
+// Follows a job to its end without its output, and returns its summary.
+absl::StatusOr<v1::Job> AwaitJob(Session& session, uint64_t job);
+
+std::unique_ptr<Command> MakeJobs();
+std::unique_ptr<Command> MakeLaunch();
+std::unique_ptr<Command> MakeLogs();
+std::unique_ptr<Command> MakeNodes();
+std::unique_ptr<Command> MakeStatus();
+std::unique_ptr<Command> MakeStop();
+std::unique_ptr<Command> MakeTopo();
+std::unique_ptr<Command> MakeVersion();
+std::unique_ptr<Command> MakeWait();
+
+}  // namespace coord::cli

@@ -1,0 +1,88 @@
+// coordctl: launches jobs and looks at them, on a cluster or on this host alone.
+#include <fcntl.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "common/job/conventions.h"
+#include "common/text/display.h"
+#include "common/text/table.h"
+#include "coordctl/commands/command.h"
+#include "coordctl/output/console.h"
+
+namespace coord::cli {
+namespace {
+
+constexpr int kExitError = 2;
+
+struct Entry {
+  const char* name;
+  const char* summary;
+  std::unique_ptr<Command> (*make)();
+  int error_status = kExitError;
+};
+
+constexpr Entry kCommands[] = {
+    {"launch", "Run a command as the ranks of a job", MakeLaunch, kExitLauncherError},
+    {"jobs", "List active and recent jobs", MakeJobs},
+    {"status", "Show a job, its ranks, and why it failed", MakeStatus},
+    {"logs", "Print a job's output", MakeLogs},
+    {"wait", "Wait for a job to end", MakeWait, kExitLauncherError},
+    {"stop", "Stop a job: TERM, its grace period, then KILL", MakeStop},
+    {"nodes", "List the nodes", MakeNodes},
+    {"topo", "Show cards, CPUs and links, live or from saved output", MakeTopo},
+    {"version", "Print the version", MakeVersion},
+};
+
+std::string Overview() {
+  std::vector<std::vector<std::string>> rows;
+  for (const Entry& entry : kCommands) rows.push_back({"", entry.name, entry.summary});
+  return absl::StrCat("Commands:\n", FormatTable(std::move(rows)),
+                      "\nSee coordctl COMMAND --help for more.");
+}
+
+int Run(const Entry& entry, std::vector<std::string> arguments, Context& context) {
+  const std::unique_ptr<Command> command = entry.make();
+  Flags flags(absl::StrCat("coordctl ", entry.name), absl::StrCat(entry.summary, "."));
+  command->Declare(flags, context);
+  context.DeclareConnection(flags);
+  if (const auto status = flags.Parse(std::move(arguments), entry.error_status)) return *status;
+  const absl::StatusOr<int> result = command->Run(context);
+  if (result.ok()) return *result;
+  if (absl::IsAborted(result.status())) return kExitSignalBase + SIGPIPE;
+  Say(result.status().message());
+  return entry.error_status;
+}
+
+int Main(std::vector<std::string> arguments) {
+  // If the caller closed one of these, our next file would take its place and be written to.
+  for (int fd = 0; fd <= STDERR_FILENO; ++fd) {
+    if (fcntl(fd, F_GETFD) < 0) open("/dev/null", O_RDWR);
+  }
+  Context context;
+  std::vector<std::string> words;
+  Flags flags(
+      "coordctl",
+      "Launches training jobs and finds out why they fail, on a cluster or on this host alone.");
+  context.DeclareConnection(flags);
+  context.DeclareFormat(flags);
+  flags.Rest("COMMAND ...", words);
+  flags.SetFooter(Overview());
+  if (const std::optional<int> status = flags.Parse(std::move(arguments))) return *status;
+  if (!words.empty() && words[0] == "help") {
+    words.erase(words.begin());
+    words.emplace_back("--help");
+    return Main(std::move(words));
+  }
+
+  const auto* entry = std::ranges::find(kCommands, words.empty() ? "" : words[0], &Entry::name);
+  if (entry != std::end(kCommands)) return Run(*entry, {words.begin() + 1, words.end()}, context);
+  Say(words.empty() ? "a command is needed" : "there is no command " + Quoted(words[0]), "\n",
+      Overview());
+  return kExitError;
+}
+
+}  // namespace
+}  // namespace coord::cli
+
+int main(int argc, char** argv) { return coord::cli::Main({argv + 1, argv + argc}); }

@@ -1,0 +1,3 @@
+coord_library(coordctl_request
+  SOURCES inherit.cc job_options.cc upload.cc
+  DEPS common_flags common_job common_os common_time proto_cluster_service)

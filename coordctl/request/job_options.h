@@ -1,0 +1,35 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "common/flags/flags.h"
+#include "coord/v1/cluster_service.pb.h"
+
+namespace coord::cli {
+
+// What a user has said about a job, from which its launch request is made.
+class JobOptions {
+ public:
+  // Adds the flags that describe a job, and the command after them.
+  void Declare(Flags& flags);
+
+  // `environment` is the caller's, as "NAME=value" strings.
+  absl::StatusOr<v1::LaunchRequest> MakeRequest(const std::vector<std::string>& environment,
+                                                bool stays_on_this_host) const;
+
+ private:
+  void DeclareShape(Flags& flags);
+  void DeclareCards(Flags& flags);
+  void DeclareProgram(Flags& flags);
+
+  v1::JobSpec spec_;
+  std::map<std::string, std::string> labels_;
+  std::vector<std::string> command_;
+  std::string directory_;
+  std::string upload_;
+  bool no_inherit_ = false;
+  google::protobuf::RepeatedPtrField<v1::Variable> explicit_;
+};
+
+}  // namespace coord::cli

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "common/rpc/cluster_methods.h"
+#include "common/tls/credentials.h"
+#include "coordctl/session/purpose.h"
+
+namespace coord::cli {
+
+// A command's connection: to the configured cluster, or else to this host alone.
+class Session {
+ public:
+  struct Options {
+    std::string config;
+    bool local = false;
+  };
+
+  // Finds out which of the two it is, and says so if it is this host.
+  absl::Status Configure(const Options& options);
+  bool local() const { return !credentials_.has_value(); }
+
+  // Replaces any earlier connection, whose calls then never end.
+  absl::Status Connect(const Purpose& purpose);
+
+  template <typename Request, typename Response>
+  absl::StatusOr<Response> Call(rpc::Method<Request, Response> method, const Request& request) {
+    absl::StatusOr<Response> response = rpc::CallAndWait(loop_, *channel_, method, request);
+    // The coordctl that ran the job has just left, so the answer is now in the history.
+    if (local() && absl::IsUnavailable(response.status())) {
+      RETURN_IF_ERROR(Reconnect());
+      response = rpc::CallAndWait(loop_, *channel_, method, request);
+    }
+    return response;
+  }
+
+  absl::Status Reconnect() { return Connect(purpose_); }
+  EventLoop& loop() { return loop_; }
+  rpc::Channel& channel() { return *channel_; }
+
+ private:
+  EventLoop loop_;
+  std::optional<Credentials> credentials_;
+  Purpose purpose_;
+  std::unique_ptr<rpc::Channel> channel_;
+};
+
+}  // namespace coord::cli
