@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import pathlib
 import random
 import subprocess
 
@@ -11,8 +10,9 @@ from selenium.webdriver.common.keys import Keys
 
 import made_up_hosts as made_up
 from browser import Browser
+from harness.processes import BIN
 
-COORDCTL = pathlib.Path(__file__).resolve().parents[2] / "build/bin/coordctl"
+COORDCTL = BIN / "coordctl"
 
 
 @pytest.fixture(scope="module")

@@ -1,0 +1,23 @@
+# Shared by the scripts in tests/. Source it from the repository's root.
+# shellcheck shell=bash
+source deploy/common.sh
+
+build_with_tests() {
+  need_packages libbenchmark-dev libgmock-dev libgtest-dev librapidcheck-dev
+  build "$@"
+}
+
+# Prints the prefix of an environment that holds the named conda-forge packages.
+conda_forge() {
+  local prefix=${XDG_CACHE_HOME:-$HOME/.cache}/coord-tests/$1
+  if [ ! -e "$prefix/.complete" ]; then
+    if ! command -v micromamba >/dev/null; then
+      echo "This suite needs micromamba on PATH, to install from conda-forge." >&2
+      return 1
+    fi
+    rm -rf "$prefix"
+    micromamba create --yes --quiet --prefix "$prefix" --override-channels -c conda-forge "$@" >&2 &&
+      touch "$prefix/.complete" || return 1
+  fi
+  echo "$prefix"
+}

@@ -1,0 +1,74 @@
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from harness.cluster import Client, Cluster
+from harness.hosts import Network
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("root") or "network" in item.fixturenames:
+        if os.geteuid() != 0:
+            pytest.skip("needs root, for network namespaces or to switch user")
+
+
+def pytest_sessionfinish(session):
+    skipped = session.config.pluginmanager.get_plugin("terminalreporter").stats.get("skipped")
+    if skipped and os.environ.get("COORD_FORBID_SKIPS"):
+        print(f"\n{len(skipped)} tests were skipped, and none may be")
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+
+@pytest.fixture
+def tmp():
+    """Unlike tmp_path, other users can pass through it."""
+    path = Path(tempfile.mkdtemp(prefix="coord-e2e-"))
+    path.chmod(0o755)
+    yield path
+    shutil.rmtree(path)
+
+
+@pytest.fixture
+def pids(tmp):
+    """A directory in which processes under test leave their ids."""
+    (tmp / "pids").mkdir()
+    return tmp / "pids"
+
+
+@pytest.fixture
+def local(tmp):
+    client = Client(tmp)
+    yield client
+    client.close()
+
+
+@pytest.fixture
+def empty_cluster(tmp):
+    with Cluster(tmp) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def cluster(empty_cluster):
+    return empty_cluster.add("n1 n2")
+
+
+@pytest.fixture(params=["local", "cluster"])
+def either(request):
+    """For what must be the same with and without a cluster."""
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def network():
+    with Network(4) as hosts:
+        yield hosts
+
+
+@pytest.fixture
+def four_hosts(network, tmp):
+    with Cluster(tmp, host=network.head) as cluster:
+        yield cluster.add_hosts(network.hosts)

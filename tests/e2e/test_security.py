@@ -1,0 +1,222 @@
+"""Who may do what, and what is kept from whom."""
+import importlib
+import pwd
+import shutil
+import subprocess
+import sys
+import threading
+
+import grpc
+import pytest
+import yaml
+
+from harness.cluster import Cluster
+from harness.processes import BIN, ROOT, clean_environment, parent_of, read_pids, wait_until
+
+NOBODY = pwd.getpwnam("nobody")
+
+
+@pytest.fixture(scope="module")
+def api(tmp_path_factory):
+    """The messages as any gRPC client would generate them."""
+    out = tmp_path_factory.mktemp("api")
+    subprocess.run(
+        ["protoc", "-I", ROOT / "proto", "--python_out", out, *ROOT.glob("proto/coord/v1/*.proto")],
+        check=True,
+    )
+    sys.path.append(str(out))
+    return lambda name: importlib.import_module(f"coord.v1.{name}_pb2")
+
+
+def credentials(path):
+    return {key: value.encode() for key, value in yaml.safe_load(path.read_text()).items()}
+
+
+def connect(cluster, identity):
+    authority = (cluster.coordd.state / "ca.crt").read_bytes()
+    tls = grpc.ssl_channel_credentials(authority, identity.get("key"), identity.get("certificate"))
+    return grpc.secure_channel(cluster.address, tls, [("grpc.enable_http_proxy", 0)])
+
+
+def test_only_an_admins_certificate_can_launch(cluster, api, tmp):
+    def launch(channel, name):
+        request = api("cluster_service").LaunchRequest()
+        request.program.arguments.extend([b"touch", name.encode()])
+        request.program.directory = bytes(tmp)
+        with channel:
+            try:
+                channel.unary_unary("/coord.v1.Cluster/Launch")(
+                    request.SerializeToString(), timeout=30
+                )
+            except grpc.RpcError as error:
+                return error.code().name
+        return "OK"
+
+    with Cluster(tmp / "other") as other:
+        foreign = credentials(other.coordd.state / "admin.yaml")
+    agent = credentials(cluster.agents["n1"].state / "node.yaml")
+    assert launch(connect(cluster, {}), "by-anonymous") == "UNAUTHENTICATED"
+    assert launch(connect(cluster, foreign), "by-foreign") == "UNAVAILABLE"
+    assert launch(connect(cluster, agent), "by-agent") == "PERMISSION_DENIED"
+    assert (
+        launch(grpc.insecure_channel(cluster.address, [("grpc.enable_http_proxy", 0)]), "by-plain")
+        == "UNAVAILABLE"
+    )
+    assert (
+        launch(connect(cluster, credentials(cluster.coordd.state / "admin.yaml")), "by-admin")
+        == "OK"
+    )
+    cluster.ok("wait", 1)
+    assert [path.name for path in tmp.glob("by-*")] == ["by-admin"]
+
+
+def test_an_agent_cannot_speak_for_another_node(cluster, api, pids, tmp):
+    (tmp / "code").mkdir()
+    (tmp / "code/file").touch()
+    job = cluster.detach(
+        "--hosts", "n2", "--upload", "code", "sh", "-c", f"touch {pids}/$$; exec sleep 300"
+    )
+    run_id = cluster.json("status", job)["run_id"]
+    cluster.await_state(job, "RUNNING")
+    cluster.agents["n1"].kill()
+    cluster.await_nodes("n1", "DISCONNECTED")
+
+    service, hang_up = api("agent_service"), threading.Event()
+
+    def messages():
+        yield service.AgentMessage(hello={}).SerializeToString()
+        yield service.AgentMessage(task={"run_id": run_id, "ended": True}).SerializeToString()
+        yield service.AgentMessage(
+            topology={"name": "n2", "cpu_model": "forged"}
+        ).SerializeToString()
+        hang_up.wait()
+
+    with connect(cluster, credentials(cluster.agents["n1"].state / "node.yaml")) as channel:
+        control = channel.stream_stream("/coord.v1.Agents/Control")(messages())
+        cluster.await_nodes("n1", "READY")
+        fetch = channel.unary_stream("/coord.v1.Agents/FetchUpload")
+        with pytest.raises(grpc.RpcError, match="no part in"):
+            list(fetch(service.FetchUploadRequest(run_id=run_id).SerializeToString()))
+        hang_up.set()
+        control.cancel()
+    assert cluster.state(job) == "RUNNING"
+    assert [node["cpu_model"] == "forged" for node in cluster.json("topo")["nodes"]] == [
+        True,
+        False,
+    ]
+
+
+def test_inherited_values_are_never_shown_and_are_erased(either, pids, tmp):
+    secret = "s3cr3t-" + tmp.name
+
+    def files_holding_it():
+        return [
+            path
+            for path in tmp.rglob("*")
+            if path.is_file() and secret.encode() in path.read_bytes()
+        ]
+
+    script = f'[ "$TOKEN" ] && [ "$PASSED" ] && touch {pids}/$$ && exec sleep 300'
+    either.start(
+        "launch",
+        "-e",
+        "PASSED",
+        "-e",
+        "LR=0.25",
+        "sh",
+        "-c",
+        script,
+        env={"TOKEN": secret, "PASSED": secret},
+    )
+    [rank] = read_pids(pids, 1)
+    shown = either.ok("status", 1).out + str(either.json("status", 1)) + str(either.json("jobs"))
+    assert "LR=0.25" in shown and "PASSED=(hidden)" in shown and secret not in shown
+    assert open(f"/proc/{parent_of(rank)}/environ").read() == ""
+    assert len(files_holding_it()) == (1 if "COORD_CONFIG" in either.env else 0)
+    either.ok("stop", 1)
+    assert files_holding_it() == []
+
+
+def test_credentials_the_store_and_logs_are_private(either, tmp):
+    either.ok("launch", "echo", "hello", umask=0)
+    roots = [path for path in (tmp / "home", tmp / "coordd", tmp / "n1") if path.exists()]
+    paths = roots + [path for root in roots for path in root.rglob("*")]
+    assert {"coord.db", "rank-0.0"} <= {path.name for path in paths}
+    assert [path for path in paths if path.stat().st_mode & 0o077] == []
+
+
+@pytest.mark.root
+def test_root_is_refused_unless_the_agent_allows_it(empty_cluster):
+    empty_cluster.start_agent("a", "--name", "a")
+    empty_cluster.await_nodes("a", "READY")
+    result = empty_cluster.run("launch", "true")
+    assert result.code == 125 and "node a: this agent does not run ranks as root" in result.cause
+
+
+@pytest.mark.root
+def test_nothing_of_the_users_is_touched_as_root(tmp):
+    (tmp / "private").mkdir(mode=0o700)
+    shutil.copy("/bin/true", tmp / "private")
+    (tmp / "code").mkdir()
+    (tmp / "code/file").touch()
+    with Cluster(tmp, "--admin-user", "nobody") as cluster:
+        cluster.add("n1")
+        identity = cluster.ok(
+            "launch",
+            "--upload",
+            "code",
+            "sh",
+            "-c",
+            "id -u; id -G; stat -c %u file; kill -0 $PPID || echo safe",
+        )
+        assert identity.by_rank() == {
+            0: [str(NOBODY.pw_uid), str(NOBODY.pw_gid), str(NOBODY.pw_uid), "safe"]
+        }
+        assert "Permission denied" in cluster.run("launch", "--chdir", "private", "true").cause
+        assert cluster.run("launch", "private/true").code == 126
+        assert cluster.run("launch", "-e", f"PATH={tmp}/private:/bin", "nothing").code == 127
+        # Only the rank's own loader may act on this, and it may not read the file.
+        preloaded = cluster.ok("launch", "-e", f"LD_PRELOAD={tmp}/private/true", "/bin/true")
+        assert preloaded.err.count("cannot be preloaded (cannot open") == 1
+
+
+@pytest.mark.root
+def test_an_unprivileged_agent_runs_only_its_own_users_jobs(tmp):
+    shutil.copytree(BIN, tmp / "bin", ignore=shutil.ignore_patterns("coordd", "coordctl"))
+    with Cluster(tmp, "--admin-user", "daemon") as cluster:
+        home = tmp / "nobody"
+        home.mkdir()
+        shutil.copy(cluster.token, home)
+        for path in (home, home / "join-token"):
+            shutil.chown(path, "nobody")
+        arguments = [
+            "--state-dir",
+            home / "state",
+            "--join",
+            cluster.address,
+            "--token-file",
+            home / "join-token",
+        ]
+        agent = subprocess.Popen(
+            [tmp / "bin/coord-agent", *arguments, "--name", "a"],
+            user="nobody",
+            group=NOBODY.pw_gid,
+            extra_groups=[],
+            env=clean_environment(),
+        )
+        try:
+            cluster.await_nodes("a", "READY")
+            assert (
+                "runs as nobody and so cannot run ranks as daemon"
+                in cluster.run("launch", "true").cause
+            )
+            cluster.coordd.close()
+            cluster.coordd.arguments += ["--admin-user", "nobody"]
+            cluster.coordd.start()
+            wait_until(
+                lambda: cluster.run("launch", "id", "-un").out == "[0] nobody\n",
+                "it runs as nobody",
+            )
+        finally:
+            agent.kill()
+            agent.wait()

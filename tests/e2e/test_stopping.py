@@ -1,0 +1,142 @@
+"""Nothing outlives a job, and nothing else is touched."""
+import os
+import signal
+import subprocess
+
+import pytest
+
+from harness.cluster import finish
+from harness.processes import is_alive, parent_of, read_pids, wait_until
+
+
+def with_daemon(pids, then):
+    """A rank that first leaves a double-forked child in a session of its own, deaf to TERM."""
+    daemon = f"trap '' TERM; touch {pids}/\\$\\$; exec sleep 300"
+    return ["sh", "-c", f'(setsid sh -c "{daemon}" &); {then}']
+
+
+def stubborn(pids):
+    return ["sh", "-c", f"trap 'echo term' TERM; touch {pids}/$$; while :; do sleep 0.01; done"]
+
+
+def test_a_double_forked_child_ends_with_a_job_that_succeeds(either, pids):
+    either.ok(
+        "launch",
+        "--grace",
+        "100ms",
+        *with_daemon(pids, f"until [ $(ls {pids}) ]; do sleep 0.01; done"),
+    )
+    assert not any(map(is_alive, read_pids(pids, 1)))
+
+
+def test_nothing_outlives_a_killed_coordctl_without_a_cluster(local, pids):
+    launch = local.start(
+        "launch",
+        "--ranks-per-node",
+        2,
+        *with_daemon(pids, f"touch {pids}/$$; sleep 300"),
+        start_new_session=True,
+    )
+    started = read_pids(pids, 4)
+    os.killpg(launch.pid, signal.SIGKILL)
+    wait_until(lambda: not any(map(is_alive, started)), "the job is gone", seconds=20)
+    job = local.json("status", 1)
+    assert job["state"] == "JOB_STATE_STOPPED" and "was killed" in job["cause"]["summary"]
+
+
+@pytest.mark.parametrize("generations", [1, 2])
+def test_nothing_outlives_a_killed_executor(cluster, pids, tmp, generations):
+    launch = cluster.start(
+        "launch", "--grace", "100ms", *with_daemon(pids, f"echo $$; touch {pids}/$$; sleep 300")
+    )
+    victim = int(launch.stdout.readline().split()[1])
+    started = read_pids(pids, 2)
+    for _ in range(generations):
+        victim = parent_of(victim)
+    os.kill(victim, signal.SIGKILL)
+    result = finish(launch)
+    assert result.code == 125 and "node n1: its executor" in result.cause
+    assert not any(map(is_alive, started))
+
+
+def test_ctrl_c_stops_and_a_second_kills_and_a_lookalike_is_spared(either, pids, tmp):
+    (tmp / "others").mkdir()
+    bystander = subprocess.Popen(stubborn(tmp / "others"), stdout=subprocess.PIPE)
+    neighbour = either.start("launch", *stubborn(tmp / "others"))
+    read_pids(tmp / "others", 2)
+    try:
+        launch = either.start("launch", "--grace", "1h", *stubborn(pids))
+        [rank] = read_pids(pids, 1)
+        launch.send_signal(signal.SIGINT)
+        assert launch.stdout.readline() == b"[0] term\n" and is_alive(rank)
+        launch.send_signal(signal.SIGINT)
+        result = finish(launch)
+        assert result.code == 130 and not is_alive(rank) and result.out == ""
+        assert neighbour.poll() is None and either.ok("logs", 1).out == ""
+        assert bystander.poll() is None
+    finally:
+        bystander.kill()
+    assert bystander.communicate()[0] == b""
+
+
+def test_ctrl_c_works_while_the_reader_is_stuck(either, pids):
+    launch = either.start("launch", "sh", "-c", f"seq 3000000; touch {pids}/$$; exec sleep 300")
+    [rank] = read_pids(pids, 1)
+    launch.send_signal(signal.SIGINT)
+    either.await_state(1, "STOPPED")
+    assert not is_alive(rank)
+    launch.send_signal(signal.SIGINT)
+    assert launch.wait(60) == 130
+
+
+def test_the_grace_period_lets_a_checkpoint_finish(either, pids):
+    script = f"trap 'until [ -e go ]; do sleep 0.01; done; echo saved; exit' TERM; touch {pids}/$$; sleep 300 & wait"
+    launch = either.start("launch", "--grace", "1h", "sh", "-c", script)
+    read_pids(pids, 1)
+    stop = either.start("stop", 1)
+    either.await_state(1, "STOPPING")
+    (either.directory / "go").touch()
+    assert finish(stop).out == "job 1 stopped\n"
+    result = finish(launch)
+    assert (result.code, result.out) == (143, "[0] saved\n") and "stopped by" in result.cause
+
+
+def test_kill_follows_the_grace_period(either, pids):
+    either.start("launch", "--grace", "200ms", *stubborn(pids))
+    [rank] = read_pids(pids, 1)
+    either.ok("stop", 1)
+    assert not is_alive(rank)
+    assert either.json("status", 1)["tasks"][0]["ranks"][0]["signal"] == signal.SIGKILL
+
+
+def test_a_suspended_rank_is_stopped_without_waiting_for_the_grace(either, pids):
+    either.start("launch", "--grace", "1h", "sh", "-c", f"touch {pids}/$$; exec sleep 300")
+    os.kill(read_pids(pids, 1)[0], signal.SIGSTOP)
+    assert either.ok("stop", 1).out == "job 1 stopped\n"
+
+
+def test_another_terminal_can_follow_a_job_without_a_cluster(local):
+    launch = local.start(
+        "launch", "sh", "-c", "echo one; until [ -e go ]; do sleep 0.01; done; echo two; exit 3"
+    )
+    launch.stdout.readline()
+    logs, waiter = local.start("logs", "-f", 1), local.start("wait", 1)
+    assert logs.stdout.readline() == b"[0] one\n"
+    (local.directory / "go").touch()
+    assert finish(logs).out == "[0] two\n"
+    assert finish(waiter).code == 3
+
+
+@pytest.mark.parametrize("how", [signal.SIGHUP, signal.SIGKILL])
+def test_losing_the_terminal_leaves_a_clusters_job_running(cluster, how):
+    launch = cluster.start(
+        "launch", "sh", "-c", "echo one; until [ -e go ]; do sleep 0.01; done; echo two"
+    )
+    launch.stdout.readline()
+    launch.send_signal(how)
+    launch.wait(60)
+    logs = cluster.start("logs", "-f", 1)
+    assert logs.stdout.readline() == b"[0] one\n"
+    (cluster.directory / "go").touch()
+    assert finish(logs).out == "[0] two\n"
+    cluster.ok("wait", 1)

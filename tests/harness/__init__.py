@@ -1,0 +1,1 @@
+"""Starts real daemons for the end-to-end tests and the benchmarks."""
