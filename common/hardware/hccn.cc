@@ -20,12 +20,13 @@ absl::Status CheckAddress(const Line& line, const std::string& address) {
 
 }  // namespace
 
-absl::StatusOr<DeviceAddresses> ParseHccnConf(absl::string_view text) {
+absl::StatusOr<std::map<uint32_t, DevicePort>> ParseHccnPorts(absl::string_view text) {
   static constexpr LazyRE2 kChipKey = {R"((\w+)_(\d+))"};
   static constexpr LazyRE2 kComment = {"(?:^| )[#;].*"};
   ASSIGN_OR_RETURN(std::vector<Line> lines, CleanLines(text));
   DeviceAddresses ipv4;
   DeviceAddresses ipv6;
+  std::map<uint32_t, DevicePort> ports;
   const Line* foreign = nullptr;
   bool recognised = false;
   for (Line& line : lines) {
@@ -40,6 +41,8 @@ absl::StatusOr<DeviceAddresses> ParseHccnConf(absl::string_view text) {
     }
     if (!field) return LineError(line, absl::StrCat(Quoted(line.text), " has no '=' and value"));
     recognised = true;
+    if (name == "netmask") ports[id].netmask = Printable(field->value);
+    if (name == "tls_enable") ports[id].tls_enabled = field->value != "0";
     if ((name != "address" && name != "ipv6_address") || field->value.empty()) continue;
     RETURN_IF_ERROR(CheckAddress(line, field->value));
     const std::string& first =
@@ -50,24 +53,32 @@ absl::StatusOr<DeviceAddresses> ParseHccnConf(absl::string_view text) {
     }
   }
   if (foreign != nullptr && !recognised) {
-    return LineError(*foreign, absl::StrCat("expected hccn.conf, with lines such as "
-                                            "address_0=192.168.100.101, but found ",
-                                            Quoted(foreign->text)));
+    return ForeignText({foreign, 1}, "hccn.conf, with lines such as address_0=192.168.100.101");
   }
   ipv4.merge(ipv6);
-  return ipv4;
+  std::erase_if(ports, [&](const auto& port) { return !ipv4.contains(port.first); });
+  for (const auto& [id, address] : ipv4) ports[id].address = address;
+  return ports;
 }
 
-absl::StatusOr<std::string> ParseHccnToolAddress(absl::string_view text) {
+absl::StatusOr<DeviceAddresses> ParseHccnConf(absl::string_view text) {
+  ASSIGN_OR_RETURN(const auto ports, ParseHccnPorts(text));
+  DeviceAddresses addresses;
+  for (const auto& [id, port] : ports) addresses[id] = port.address;
+  return addresses;
+}
+
+absl::StatusOr<DevicePort> ParseHccnToolPort(absl::string_view text) {
   ASSIGN_OR_RETURN(const std::vector<Line> lines, CleanLines(text));
+  DevicePort port;
   for (const Line& line : lines) {
-    const std::optional<Field> field = SplitField(line);
-    if (!field || field->key != "ipaddr") continue;
-    RETURN_IF_ERROR(CheckAddress(line, field->value));
-    return field->value;
+    const Field field = SplitField(line).value_or(Field());
+    if (field.key != "ipaddr" && field.key != "netmask") continue;
+    RETURN_IF_ERROR(CheckAddress(line, field.value));
+    (field.key == "ipaddr" ? port.address : port.netmask) = field.value;
   }
-  if (lines.empty()) return absl::InvalidArgumentError("hccn_tool printed nothing");
-  return LineError(lines[0], absl::StrCat("expected 'ipaddr:', but found ", Quoted(lines[0].text)));
+  if (port.address.empty()) return ForeignText(lines, "a line 'ipaddr:'");
+  return port;
 }
 
 }  // namespace coord

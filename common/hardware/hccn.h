@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 
 #include "common/status/status.h"
@@ -16,7 +17,16 @@ using DeviceAddresses = std::map<uint32_t, std::string>;
 // preferred to its IPv6 one. Errors begin "line N: ".
 absl::StatusOr<DeviceAddresses> ParseHccnConf(absl::string_view text);
 
+struct DevicePort {
+  std::string address;
+  std::string netmask;
+  std::optional<bool> tls_enabled;
+};
+
+// As ParseHccnConf, with the other settings of each port that has an address.
+absl::StatusOr<std::map<uint32_t, DevicePort>> ParseHccnPorts(absl::string_view text);
+
 // Reads the output of `hccn_tool -i N -ip -g`.
-absl::StatusOr<std::string> ParseHccnToolAddress(absl::string_view text);
+absl::StatusOr<DevicePort> ParseHccnToolPort(absl::string_view text);
 
 }  // namespace coord

@@ -6,6 +6,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "common/text/display.h"
 
 namespace coord {
 
@@ -16,14 +17,18 @@ absl::StatusOr<std::vector<Line>> CleanLines(absl::string_view text) {
   // Styles and window titles. nvidia-smi underlines its header, and a paste may drop the ESC.
   static constexpr LazyRE2 kEscape = {
       R"(\x1b\[[0-9;?]*[A-Za-z]|\x1b\][^\x07\n]*\x07|\x1b\(B|(?:\^\[|\x{FFFD})?\[[04]m)"};
-  std::string plain = absl::StrReplaceAll(
-      text, {{"\r\n", "\n"}, {"\r", "\n"}, {"\uFEFF", ""}, {"\u00A0", " "}, {"\uFF1A", ":"}});
+  std::string plain = absl::StrReplaceAll(text, {{"\r\n", "\n"},
+                                                 {"\r", "\n"},
+                                                 {"\t", " "},
+                                                 {"\uFEFF", ""},
+                                                 {"\u00A0", " "},
+                                                 {"\uFF1A", ":"}});
   RE2::GlobalReplace(&plain, *kEscape, "");
 
   std::vector<Line> lines;
   size_t number = 0;
   for (const absl::string_view raw : absl::StrSplit(plain, '\n')) {
-    Line line{++number, absl::StrReplaceAll(raw, {{"\t", " "}})};
+    Line line{++number, Printable(raw)};
     absl::RemoveExtraAsciiWhitespace(&line.text);
     if (!line.text.empty()) lines.push_back(std::move(line));
   }
@@ -32,6 +37,18 @@ absl::StatusOr<std::vector<Line>> CleanLines(absl::string_view text) {
 
 absl::Status LineError(const Line& line, absl::string_view message) {
   return absl::InvalidArgumentError(absl::StrCat("line ", line.number, ": ", message));
+}
+
+absl::Status ForeignText(Lines lines, absl::string_view expected) {
+  return LineError(lines.empty() ? Line{1} : lines[0],
+                   absl::StrCat("expected ", expected, ", but found ",
+                                lines.empty() ? "nothing" : Quoted(lines[0].text)));
+}
+
+const Line& TakeLine(Lines& lines) {
+  const Line& first = lines.front();
+  lines.remove_prefix(1);
+  return first;
 }
 
 std::vector<std::string> Words(absl::string_view text) {

@@ -16,12 +16,18 @@ struct Line {
 };
 using Lines = absl::Span<const Line>;
 
-// The lines that hold something, without byte order marks and terminal escapes, and with one space
-// between words. InvalidArgument: the bytes are not text.
+// The lines that hold something, without byte order marks and terminal escapes, printable, and with
+// one space between words. InvalidArgument: the bytes are not text.
 absl::StatusOr<std::vector<Line>> CleanLines(absl::string_view text);
 
 // InvalidArgument, "line 3: `message`". The caller adds the file's name.
 absl::Status LineError(const Line& line, absl::string_view message);
+
+// The error for text that holds nothing like `expected`.
+absl::Status ForeignText(Lines lines, absl::string_view expected);
+
+// Removes the first line and returns it.
+const Line& TakeLine(Lines& lines);
 
 std::vector<std::string> Words(absl::string_view text);
 
