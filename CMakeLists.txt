@@ -18,5 +18,6 @@ add_subdirectory(coordctl)
 
 if(COORD_TESTS)
   enable_testing()
+  add_subdirectory(tests/fakes)
   add_subdirectory(tests/unit)
 endif()

@@ -1,3 +1,4 @@
+add_subdirectory(discovery)
 add_subdirectory(executor)
 add_subdirectory(node)
 add_subdirectory(spool)

@@ -1,0 +1,27 @@
+# Stand-ins for vendors' libraries and tools. See README.md.
+add_compile_options(-O0)
+include_directories(${PROJECT_SOURCE_DIR})
+set(fakes ${PROJECT_BINARY_DIR}/fakes)
+
+add_library(fake_host OBJECT fake_host.cc)
+set_target_properties(fake_host PROPERTIES POSITION_INDEPENDENT_CODE ON)
+
+add_library(fake_nvml SHARED fake_nvml.cc)
+set_target_properties(fake_nvml PROPERTIES
+  OUTPUT_NAME nvidia-ml SUFFIX .so.1 LIBRARY_OUTPUT_DIRECTORY ${fakes}/nvidia)
+
+add_library(fake_dcmi SHARED fake_dcmi.cc)
+set_target_properties(fake_dcmi PROPERTIES
+  OUTPUT_NAME dcmi LIBRARY_OUTPUT_DIRECTORY ${fakes}/ascend)
+
+add_executable(fake_npu_smi fake_npu_smi.cc)
+set_target_properties(fake_npu_smi PROPERTIES
+  OUTPUT_NAME npu-smi RUNTIME_OUTPUT_DIRECTORY ${fakes}/ascend-tools)
+add_custom_command(TARGET fake_npu_smi POST_BUILD
+  COMMAND ${CMAKE_COMMAND} -E create_symlink npu-smi ${fakes}/ascend-tools/hccn_tool)
+
+add_custom_target(fakes)
+foreach(fake fake_nvml fake_dcmi fake_npu_smi)
+  target_link_libraries(${fake} PRIVATE fake_host)
+  add_dependencies(fakes ${fake})
+endforeach()
