@@ -15,7 +15,13 @@ constexpr std::chrono::milliseconds kLongestPause = std::chrono::minutes(5);
 // Addresses and links seldom change, but they do.
 constexpr uint64_t kRoundsPerDescription = 100;
 
+// A tool starts the driver anew on each run, and a request may take several runs.
+constexpr int kToolSlowness = 3;
+
+// The subjects of faults, besides cards' indexes.
 constexpr char kListing[] = "listing";
+constexpr char kSurvey[] = "survey";
+constexpr char kLinks[] = "links";
 
 }  // namespace
 
@@ -38,7 +44,7 @@ Picture DriverMonitor::Sample() {
 
   std::set<std::string> problems;
   if (!started.ok()) problems.insert(absl::StrCat(source_, ": ", started.message()));
-  if (started.ok() && source_ == kNpuSmi) Ask("survey", Request::kSurvey, {}).IgnoreError();
+  if (started.ok() && source_ == kNpuSmi) Ask(kSurvey, Request::kSurvey, {}).IgnoreError();
 
   // If every card hangs, their deadlines must not add up without end.
   Clock::duration waited{};
@@ -92,10 +98,10 @@ absl::StatusOr<v1::Topology> DriverMonitor::Ask(const std::string& subject, Requ
 
 absl::StatusOr<v1::Topology> DriverMonitor::AskWorker(const std::string& subject, Request request,
                                                       const v1::Topology& about) {
-  // A tool starts the driver anew on each run.
-  const bool slow = request == Request::kList || (request == Request::kLink && source_ == kNpuSmi);
-  worker_->Send(request, about.SerializeAsString(),
-                slow ? options_.start_deadline : options_.card_deadline);
+  const int slowness = source_ == kNpuSmi ? kToolSlowness : 1;
+  worker_->Send(
+      request, about.SerializeAsString(),
+      request == Request::kList ? options_.start_deadline : slowness * options_.card_deadline);
   absl::StatusOr<v1::Topology> reply = worker_->Receive();
   if (!reply.ok() && request == Request::kList) worker_->Kill();
   if (!worker_->running()) {
@@ -143,6 +149,7 @@ void DriverMonitor::AdoptListing() {
     Slot& slot = slots_[card.index()] = {.ids = card};
     *slot.known.add_cards() = card;
   }
+  links_.Clear();
   linked_cards_.clear();
 }
 
@@ -174,13 +181,17 @@ void DriverMonitor::AddLinks(v1::Topology& picture) {
   if (sound != linked_cards_) {
     v1::Topology cards;
     for (const uint32_t index : sound) *cards.add_cards() = slots_[index].known.cards(0);
-    const absl::StatusOr<v1::Topology> linked = Ask("links", Request::kLink, cards);
-    links_ = linked.value_or(v1::Topology());
-    if (!linked.ok()) {
+    // Like the survey, the tool's matrix touches every card, so it would hang too.
+    const absl::StatusOr<v1::Topology> linked =
+        faults_.contains(kSurvey) ? faults_[kSurvey].reason : Ask(kLinks, Request::kLink, cards);
+    if (linked.ok()) {
+      links_ = *linked;
+    } else if (links_.links().empty()) {
+      links_.clear_problems();
       links_.add_problems(
           Printable(absl::StrCat(source_, ": cannot read the links: ", linked.status().message())));
     }
-    linked_cards_ = faults_.contains("links") ? std::vector<uint32_t>() : sound;
+    if (!faults_.contains(kLinks) && !faults_.contains(kSurvey)) linked_cards_ = sound;
   }
   *picture.mutable_links() = links_.links();
   picture.mutable_problems()->MergeFrom(links_.problems());

@@ -18,6 +18,7 @@ std::vector<std::pair<absl::string_view, std::string>> LastingFacts(const v1::Ca
           {"serial number", card.serial()},
           {"NUMA node", number(card.has_numa(), card.numa())},
           {"family", chip.family() == 0 ? "" : v1::AscendFamily_Name(chip.family())},
+          {"logical id", number(chip.has_logical_id(), chip.logical_id())},
           {"physical id", number(chip.has_physical_id(), chip.physical_id())}};
 }
 

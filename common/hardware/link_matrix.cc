@@ -164,6 +164,10 @@ void AddNics(const std::vector<Row>& rows, Lines after, v1::Topology& topology) 
     v1::Nic& nic = *topology.add_nics();
     nic.set_rdma_device(absl::StartsWith(key, "nic") ? legend[key] : label);
     nic.set_name(nic.rdma_device().empty() ? label : nic.rdma_device());
+    if (nic.rdma_device().empty()) {
+      topology.add_problems(absl::StrCat("line ", rows[nics[i]].line->number, ": no legend names ",
+                                         label, ", so the text may be cut short"));
+    }
     for (int card = 0; card < topology.cards_size(); ++card) {
       if (path(card, i) > v1::LINK_TYPE_SYS && topology.cards(card).has_numa()) {
         nic.set_numa(topology.cards(card).numa());

@@ -92,7 +92,12 @@ class Combiner {
     for (size_t i = 0; i < chips_.size(); ++i) {
       if (!Names(card.ascend(), chips_[i].ascend())) continue;
       positions.push_back(i);
-      if (const absl::Status same = FillIn(chips_[i], card); !same.ok()) {
+      absl::Status same = FillIn(chips_[i], card);
+      if (!card.cpus().empty() && card.cpus() != chips_[i].cpus()) {
+        same = absl::InvalidArgumentError(
+            absl::StrCat("its CPUs are both ", chips_[i].cpus(), " and ", card.cpus()));
+      }
+      if (!same.ok()) {
         return Contradiction(output, first_,
                              absl::StrCat(Name(card.ascend()), ": ", same.message()));
       }

@@ -17,5 +17,7 @@ function(coord_test name)
   set_tests_properties(${name} PROPERTIES ENVIRONMENT "RC_PARAMS=seed=1" TIMEOUT 300)
 endfunction()
 
+add_subdirectory(agent/discovery)
+add_subdirectory(common/hardware)
 add_subdirectory(common/text)
 add_subdirectory(coordctl/report)

@@ -5,6 +5,7 @@
 #include <csignal>
 #include <optional>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "agent/discovery/installed.h"
@@ -81,8 +82,11 @@ class NpuSmiDriver : public Driver {
 
   absl::Status Survey() override {
     survey_.Clear();
-    ASSIGN_OR_RETURN(const std::vector<NpuSmiOutput> outputs, Run("info"));
+    ASSIGN_OR_RETURN(const std::string text, RunTool(npu_smi_, "info"));
+    ASSIGN_OR_RETURN(const std::vector<NpuSmiOutput> outputs, ParseNpuSmi(kNpuSmi, text));
     survey_ = outputs[0].topology;
+    // Old releases print no process table.
+    survey_has_processes_ = absl::StrContains(text, "Process id") && survey_.problems().empty();
     return absl::OkStatus();
   }
 
@@ -108,20 +112,17 @@ class NpuSmiDriver : public Driver {
 
   absl::Status Sample(v1::Card& card) override {
     const v1::Card* surveyed = FindChip(card, survey_);
-    if (surveyed != nullptr) {
-      card.set_health(surveyed->health());
-      card.set_driver_version(surveyed->driver_version());
-      if (surveyed->has_memory_bytes()) card.set_memory_bytes(surveyed->memory_bytes());
-      for (const v1::CardProcess& process : surveyed->processes()) AddProcess(process.pid(), card);
-      return absl::OkStatus();
+    if (surveyed == nullptr) {
+      // The survey failed or left this chip out. Asking each chip alone finds the one at fault.
+      card.clear_health();
+      RETURN_IF_ERROR(Run("info -t board" + ChipFlags(card)).status());
+      return AskForProcesses(card);
     }
-    // The survey failed or left this chip out. Asking each chip alone finds the one at fault.
-    RETURN_IF_ERROR(Run("info -t board" + ChipFlags(card)).status());
-    ASSIGN_OR_RETURN(const std::string text,
-                     RunTool(npu_smi_, "info -t proc-mem" + ChipFlags(card)));
-    const absl::StatusOr<std::vector<uint32_t>> pids = ParseNpuSmiProcesses(text);
-    if (!pids.ok()) return absl::UnimplementedError(pids.status().message());
-    for (const uint32_t pid : *pids) AddProcess(pid, card);
+    card.set_health(surveyed->health());
+    card.set_driver_version(surveyed->driver_version());
+    if (surveyed->has_memory_bytes()) card.set_memory_bytes(surveyed->memory_bytes());
+    if (!survey_has_processes_) return AskForProcesses(card);
+    for (const v1::CardProcess& process : surveyed->processes()) AddProcess(process.pid(), card);
     return absl::OkStatus();
   }
 
@@ -142,6 +143,15 @@ class NpuSmiDriver : public Driver {
     return ParseNpuSmi(absl::StrCat("`", command, "`"), text);
   }
 
+  absl::Status AskForProcesses(v1::Card& card) const {
+    ASSIGN_OR_RETURN(const std::string text,
+                     RunTool(npu_smi_, "info -t proc-mem" + ChipFlags(card)));
+    const absl::StatusOr<std::vector<uint32_t>> pids = ParseNpuSmiProcesses(text);
+    if (!pids.ok()) return absl::UnimplementedError(pids.status().message());
+    for (const uint32_t pid : *pids) AddProcess(pid, card);
+    return absl::OkStatus();
+  }
+
   // `output` is about this chip alone.
   static void AddFacts(const v1::Topology& output, v1::Card& card) {
     if (!output.cards().empty()) FillIn(card, output.cards(0)).IgnoreError();
@@ -151,6 +161,7 @@ class NpuSmiDriver : public Driver {
   const std::string hccn_tool_;
   std::vector<NpuSmiOutput> map_;
   v1::Topology survey_;
+  bool survey_has_processes_ = false;
 };
 
 }  // namespace

@@ -1,0 +1,1 @@
+coord_test(hardware_test SOURCES hardware_test.cc DEPS common_hardware)
