@@ -18,6 +18,7 @@ add_subdirectory(coordctl)
 
 if(COORD_TESTS)
   enable_testing()
+  add_subdirectory(tests/bench)
   add_subdirectory(tests/fakes)
   add_subdirectory(tests/unit)
 endif()

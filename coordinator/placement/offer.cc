@@ -79,8 +79,14 @@ uint32_t Offer::capacity() const {
   return uses_cards_ ? free_.size() / cards_per_rank() : kMaxRanksPerNode;
 }
 
-uint32_t Offer::natural_size() const {
-  return std::max<size_t>(wanted_.size() / cards_per_rank(), 1);
+absl::StatusOr<uint32_t> Offer::NaturalSize() const {
+  RETURN_IF_ERROR(refusal_);
+  if (wanted_.size() % cards_per_rank() != 0) {
+    return absl::FailedPreconditionError(absl::StrCat("its ", wanted_.size(),
+                                                      " cards do not divide into ranks of ",
+                                                      cards_per_rank(), "; give --ranks-per-node"));
+  }
+  return uses_cards_ ? wanted_.size() / cards_per_rank() : 1;
 }
 
 absl::StatusOr<CardList> Offer::CardsFor(uint32_t ranks) const {

@@ -20,7 +20,7 @@ class Offer {
   uint32_t capacity() const;
 
   // The ranks that it takes if the job does not say: one for each card, busy or not.
-  uint32_t natural_size() const;
+  absl::StatusOr<uint32_t> NaturalSize() const;
 
   // The cards for `ranks` ranks, to be dealt out in order.
   // ResourceExhausted: it could take them, but not now.

@@ -129,10 +129,10 @@ absl::StatusOr<std::vector<Seat>> ChooseSeats(const v1::JobSpec& spec, size_t no
   std::vector<Seat> seats;
   size_t possible_later = 0;
   for (const Offer* offer : offers) {
-    const uint32_t ranks = size > 0 ? size : offer->natural_size();
-    absl::StatusOr<CardList> cards = offer->CardsFor(ranks);
+    const absl::StatusOr<uint32_t> ranks = size > 0 ? size : offer->NaturalSize();
+    absl::StatusOr<CardList> cards = ranks.ok() ? offer->CardsFor(*ranks) : ranks.status();
     if (cards.ok()) {
-      seats.push_back({offer, ranks, *std::move(cards)});
+      seats.push_back({offer, *ranks, *std::move(cards)});
     } else {
       left_out.push_back(absl::StrCat(offer->view().name(), ": ", cards.status().message()));
       possible_later += absl::IsResourceExhausted(cards.status()) ? 1 : 0;

@@ -1,0 +1,5 @@
+find_package(benchmark REQUIRED)
+
+add_executable(placement_benchmark placement_benchmark.cc)
+target_link_libraries(placement_benchmark PRIVATE benchmark::benchmark_main coordinator_placement)
+set_target_properties(placement_benchmark PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)

@@ -1,0 +1,1 @@
+coord_test(spool_test SOURCES spool_test.cc DEPS agent_spool)

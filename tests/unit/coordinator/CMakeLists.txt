@@ -1,0 +1,2 @@
+coord_test(placement_test SOURCES placement_test.cc DEPS agent_discovery coordinator_placement)
+coord_test(job_test SOURCES job_test.cc DEPS coordinator_store)
