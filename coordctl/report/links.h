@@ -25,7 +25,7 @@ inline constexpr LinkKind kLinkKinds[] = {
     {v1::LINK_TYPE_SIO, "SIO", "between the chips of one board"},
     {v1::LINK_TYPE_HCCS, "HCCS", "a direct HCCS link"},
     {v1::LINK_TYPE_HCCS_SW, "HSW", "HCCS through a switch (HCCS_SW)"},
-    {v1::LINK_TYPE_XGMI, "XGMI", "a direct Infinity Fabric link"},
+    {v1::LINK_TYPE_XGMI, "XGMI", "Infinity Fabric"},
     {v1::LINK_TYPE_NVLINK, "NV", "NVLink (NV2 is two bonded links)"},
     {v1::LINK_TYPE_PIX, "PIX", "PCIe, through one switch"},
     {v1::LINK_TYPE_PXB, "PXB", "PCIe, through several switches"},

@@ -266,16 +266,19 @@ class Remarks {
       cards[describe(host.cards(i))].push_back(group.hardware.cards(i).index());
     }
     cards.erase("");
-    for (const auto& [remark, indexes] : cards) {
+    std::map<std::vector<uint32_t>, std::string> in_card_order;
+    for (const auto& [remark, indexes] : cards) in_card_order[indexes] = remark;
+    for (const auto& [indexes, remark] : in_card_order) {
       Add(HostName(host), absl::StrCat(CardList(indexes), ": ", remark));
     }
   }
 
-  std::string Section(absl::string_view title) const {
+  std::string Section(absl::string_view title, bool name_hosts) const {
     std::string text = remarks_.empty() ? "" : absl::StrCat("\n", title, "\n");
     for (Remark remark : remarks_) {
       std::ranges::sort(remark.hosts, NaturalOrder());
-      text += Wrapped(absl::StrCat(FoldHostNames(remark.hosts), "  ", remark.text), 2);
+      text += Wrapped(
+          JoinFilled({name_hosts ? FoldHostNames(remark.hosts) : "", remark.text}, "  "), 2);
     }
     return text;
   }
@@ -327,8 +330,9 @@ std::string UseAndFaults(const std::vector<HostGroup>& groups) {
       for (const std::string& line : host.problems()) faults.Add(HostName(host), line);
     }
   }
-  return use.Section("In use") + withheld.Section("Withheld from jobs") +
-         faults.Section("Needs attention");
+  const bool several = groups.size() > 1 || groups[0].hosts.size() > 1;
+  return use.Section("In use", several) + withheld.Section("Withheld from jobs", several) +
+         faults.Section("Needs attention", several);
 }
 
 std::string Heading(const HostGroup& group, const std::vector<HostGroup>& groups) {

@@ -8,11 +8,9 @@ import subprocess
 import pytest
 from selenium.webdriver.common.keys import Keys
 
-import made_up_hosts as made_up
-from browser import Browser
+from harness import made_up_hosts as made_up
+from harness.browser import Browser
 from harness.processes import BIN
-
-COORDCTL = BIN / "coordctl"
 
 
 @pytest.fixture(scope="module")
@@ -29,7 +27,7 @@ def show(browser, tmp_path):
 
     def show(*hosts, fragment=""):
         saved.write_text(json.dumps({"nodes": hosts}))
-        subprocess.run([COORDCTL, "topo", "--json", saved, "--html", page], check=True)
+        subprocess.run([BIN / "coordctl", "topo", "--json", saved, "--html", page], check=True)
         browser.open(page, fragment)
         return page
 
@@ -119,6 +117,7 @@ def test_hover_gives_details(browser, show):
     show(made_up.nvswitch("n1"))
     assert "0000:8d:00.0" in browser.hover(card(9))
     assert "mlx5_0" in browser.hover(".nic")
+    assert "0-47,96-143" in browser.hover(".package > header")
     assert "1 TiB" in browser.hover(".numa header")
     assert "150 GB/s" in browser.hover(".rail circle")
     assert "NV6 between cards 0-1" in browser.hover(".matrix .link-nvlink")

@@ -36,6 +36,12 @@ function cardButton(card, { host, overlay, select }) {
   return withTooltip(button, () => describeCard(card));
 }
 
+/** @param {import("./model.js").Package} socket */
+function packageHeading({ id = 0, cpus = "unknown" }) {
+  const title = `Package ${id}`;
+  return withTooltip(html("header", {}, [title]), () => ({ title, facts: [["CPUs", cpus]] }));
+}
+
 /**
  * The boxes, and each card's button among them.
  * @param {Scene} scene
@@ -56,10 +62,11 @@ function deviceBoxes(scene) {
       const pill = html("span", { class: "nic" }, [nic.name ?? "NIC"]);
       nics.set(nic, withTooltip(pill, () => describeNic(nic, scene.host)));
     }
-    const size = joinFilled([node.cpus && `CPUs ${node.cpus}`, memoryOf(node)]);
+    const cpus = node.cpus ? ["CPUs ", html("span", { class: "cpus" }, [node.cpus])] : [];
+    const memory = memoryOf(node);
     const heading = html("header", {}, [
       html("b", {}, [describeNuma(node).title]),
-      html("span", { class: "muted" }, [size]),
+      html("div", { class: "muted" }, [...cpus, node.cpus && memory && " · ", memory]),
     ]);
     return html("div", { class: "numa", style: grow([branch]) }, [
       withTooltip(heading, () => describeNuma(node)),
@@ -70,7 +77,7 @@ function deviceBoxes(scene) {
 
   const packages = hostTree(scene.host).map(({ package: socket, nodes }) =>
     html("div", { class: socket ? "package" : "package unknown", style: grow(nodes) }, [
-      socket && html("header", {}, [`Package ${socket.id ?? 0}`]),
+      socket && packageHeading(socket),
       html("div", { class: "nodes" }, nodes.map(numaBox)),
     ]),
   );

@@ -93,12 +93,12 @@ Links
   ?    unknown
 
 In use
-  gpu1  card 1: pid 77 (ann, python)
+  card 1: pid 77 (ann, python)
 
 Needs attention
-  gpu1  card 1: health Warning
-  gpu1  card 3: unusable: it is lost
-  gpu1  NVML did not answer
+  card 1: health Warning
+  card 3: unusable: it is lost
+  NVML did not answer
 )");
 }
 
@@ -116,9 +116,15 @@ TEST(TopologyText, ShowsUnknownAsUnknown) {
   EXPECT_EQ(Draw(""), "No hosts.\n");
 }
 
+TEST(TopologyText, ListsProcessesInTheOrderOfTheirCards) {
+  EXPECT_THAT(
+      Draw("nodes { cards { processes { pid: 9 } } cards { index: 1 processes { pid: 1 } } }"),
+      EndsWith("In use\n  card 0: pid 9\n  card 1: pid 1\n"));
+}
+
 TEST(TopologyText, AWithheldCardIsNoFault) {
   EXPECT_THAT(Draw("nodes { name: 'n' cards { unusable: 'not in the container' withheld: true } }"),
-              AllOf(EndsWith("Withheld from jobs\n  n  card 0: not in the container\n"),
+              AllOf(EndsWith("Withheld from jobs\n  card 0: not in the container\n"),
                     Not(HasSubstr("UNUSABLE"))));
 }
 
