@@ -176,7 +176,8 @@ void DiscoveryWatcher::Watch(const DiscoveryOptions& options, const Callback& ca
     const int woken = discovery::AwaitEither(stop_.get(), refresh_.get(), sampler.NextDue());
     if (woken == stop_.get()) return;
     eventfd_t requests = 0;
-    changed = sampler.Sample(/*all=*/eventfd_read(refresh_.get(), &requests) == 0);
+    const bool asked = eventfd_read(refresh_.get(), &requests) == 0;
+    changed = sampler.Sample(/*all=*/asked) || asked;
   }
 }
 

@@ -49,7 +49,7 @@ class DiscoveryWatcher {
   // Waits for a running callback, but for no driver.
   ~DiscoveryWatcher();
 
-  // Samples now rather than at the next interval, as after a job has ended. Does not block.
+  // Samples now, and reports the picture even if it has not changed. Does not block.
   void Refresh();
 
  private:

@@ -57,6 +57,8 @@ Picture DriverMonitor::Sample() {
     slot.described = sampled.ok();
     problems.insert(slot.known.problems().begin(), slot.known.problems().end());
     v1::Card& card = *picture.add_cards() = slot.known.cards(0);
+    if (card.mig_enabled())
+      card.set_unusable("MIG is enabled, and coord gives out whole cards only");
     if (sampled.ok()) continue;
     waited += Clock::now() - asked;
     card.clear_processes();

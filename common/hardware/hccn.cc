@@ -22,6 +22,7 @@ absl::Status CheckAddress(const Line& line, const std::string& address) {
 
 absl::StatusOr<std::map<uint32_t, DevicePort>> ParseHccnPorts(absl::string_view text) {
   static constexpr LazyRE2 kChipKey = {R"((\w+)_(\d+))"};
+  static constexpr LazyRE2 kQuoted = {R"(["'](.*)["'])"};
   static constexpr LazyRE2 kComment = {"(?:^| )[#;].*"};
   ASSIGN_OR_RETURN(std::vector<Line> lines, CleanLines(text));
   DeviceAddresses ipv4;
@@ -32,7 +33,7 @@ absl::StatusOr<std::map<uint32_t, DevicePort>> ParseHccnPorts(absl::string_view 
   for (Line& line : lines) {
     RE2::Replace(&line.text, *kComment, "");
     if (line.text.empty()) continue;
-    const std::optional<Field> field = SplitField(line, '=');
+    std::optional<Field> field = SplitField(line, '=');
     std::string name;
     uint32_t id = 0;
     if (!RE2::FullMatch(field ? field->key : line.text, *kChipKey, &name, &id)) {
@@ -41,9 +42,11 @@ absl::StatusOr<std::map<uint32_t, DevicePort>> ParseHccnPorts(absl::string_view 
     }
     if (!field) return LineError(line, absl::StrCat(Quoted(line.text), " has no '=' and value"));
     recognised = true;
-    if (name == "netmask") ports[id].netmask = Printable(field->value);
+    RE2::FullMatch(std::string(field->value), *kQuoted, &field->value);
+    if (field->value.empty()) continue;
+    if (name == "netmask") ports[id].netmask = field->value;
     if (name == "tls_enable") ports[id].tls_enabled = field->value != "0";
-    if ((name != "address" && name != "ipv6_address") || field->value.empty()) continue;
+    if (name != "address" && name != "ipv6_address") continue;
     RETURN_IF_ERROR(CheckAddress(line, field->value));
     const std::string& first =
         (name == "address" ? ipv4 : ipv6).try_emplace(id, field->value).first->second;

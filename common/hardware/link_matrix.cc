@@ -116,10 +116,11 @@ absl::Status ReadAffinity(const Line& header, const Row& row, v1::Card& card) {
   const absl::StatusOr<IndexList> cpus = ParseIndexList(row.affinity[0]);
   if (!cpus.ok()) return LineError(*row.line, cpus.status().message());
   card.set_cpus(FormatIndexList(*cpus));
-  uint32_t numa = 0;
-  if (columns > 1 && row.affinity.size() > 1 && absl::SimpleAtoi(row.affinity[1], &numa)) {
-    card.set_numa(numa);
-  }
+  if (columns == 1 || row.affinity.size() == 1 || IsUnknown(row.affinity[1]))
+    return absl::OkStatus();
+  const absl::StatusOr<IndexList> nodes = ParseIndexList(row.affinity[1]);
+  if (!nodes.ok()) return LineError(*row.line, nodes.status().message());
+  if (nodes->size() == 1) card.set_numa(nodes->front());
   return absl::OkStatus();
 }
 
@@ -180,7 +181,7 @@ void AddNics(const std::vector<Row>& rows, Lines after, v1::Topology& topology) 
 }  // namespace
 
 bool IsLinkMatrixHeader(const Line& line, v1::Vendor vendor) {
-  static constexpr LazyRE2 kShape = {R"((?i)(\S+)(?: \S*\d)*(?: CPU Affinity.*)?)"};
+  static constexpr LazyRE2 kShape = {R"((?i)(\S+)(?:(?: \S*\d)*|(?: \S+)* CPU Affinity.*))"};
   std::string first;
   return absl::StrContains(line.text, ' ') && RE2::FullMatch(line.text, *kShape, &first) &&
          CardNumber(first, vendor);
@@ -214,11 +215,15 @@ absl::StatusOr<v1::Topology> ParseNvidiaSmiTopo(absl::string_view text) {
   for (Lines lines = all; !lines.empty();) {
     if (!IsLinkMatrixHeader(lines[0], v1::VENDOR_NVIDIA)) {
       RETURN_IF_ERROR(RefuseStrayMatrixRow(TakeLine(lines), v1::VENDOR_NVIDIA));
-    } else if (found) {
-      return LineError(lines[0], "a second matrix begins here; give one host's output");
-    } else {
-      ASSIGN_OR_RETURN(found, TakeLinkMatrix(lines, v1::VENDOR_NVIDIA));
+      continue;
     }
+    const Line& header = lines[0];
+    ASSIGN_OR_RETURN(v1::Topology matrix, TakeLinkMatrix(lines, v1::VENDOR_NVIDIA));
+    // `topo -p2p` prints a matrix too, with neither link types nor CPUs in it.
+    if (matrix.links().empty() && !absl::StrContains(absl::AsciiStrToLower(header.text), "cpu"))
+      continue;
+    if (found) return LineError(header, "a second matrix begins here; give one host's output");
+    found = std::move(matrix);
   }
   if (!found) return ForeignText(all, "the output of `nvidia-smi topo -m`");
   return *std::move(found);

@@ -137,7 +137,7 @@ TEST_F(Live, StartsNoWorkerOnlyIfThereCanBeNoCards) {
 TEST_F(Live, DescribesNvidiaCards) {
   Use(kNvml);
   const v1::Topology host = Discover("host=3 mig=2");
-  ASSERT_EQ(States(host), "u u u u u u u u");
+  ASSERT_EQ(States(host), "u u F u u u u u");
   EXPECT_EQ(host.cards(7).uuid(), "GPU-00000007-0000-0000-0000-000000000003");
   EXPECT_EQ(host.cards(7).bus_id(), "0000:a7:00.0");
   EXPECT_EQ(host.cards(7).serial(), "3-7");
@@ -205,18 +205,17 @@ TEST_F(Live, LeavesNothingRunningOnAHostWithoutCards) {
   EXPECT_TRUE(Eventually([&] { return Workers().empty(); }));
 }
 
-TEST_F(Live, ReportsOnlyChangesAndSamplesAtOnceWhenAsked) {
+TEST_F(Live, SamplesAndReportsAtOnceWhenAsked) {
   Use(kNvml);
   options_.library_interval = 1h;
   SetCards("cards=1");
   Watch();
   AwaitStates("u");
   watcher_->Refresh();
+  Await([&](const v1::Topology&) { return reports_ == 2; });
   SetCards("cards=1 lost=0");
   watcher_->Refresh();
   AwaitStates("F");
-  watcher_.reset();
-  EXPECT_EQ(reports_, 2);
 }
 
 TEST_F(Live, BlamesNoCardForAWorkerKilledWhileIdle) {
@@ -232,10 +231,11 @@ TEST_F(Live, BlamesNoCardForAWorkerKilledWhileIdle) {
     return !ReadFile(worker + "/stat").ok() ||
            absl::StrContains(ReadFile(worker + "/stat").value_or(""), ") Z");
   }));
-  SetCards("cards=2 mig=1");
+  SetCards("cards=2 processes=1:1");
   watcher_->Refresh();
-  EXPECT_EQ(States(Await([](const v1::Topology& host) { return host.cards(1).mig_enabled(); })),
-            "u u");
+  EXPECT_EQ(
+      States(Await([](const v1::Topology& host) { return host.cards(1).processes_size() == 1; })),
+      "u u");
 }
 
 TEST_F(Live, StopsAskingWhenEveryCardHangs) {

@@ -181,7 +181,9 @@ TEST(NvidiaSmi, NamesTheLineOfAFault) {
   EXPECT_THAT(failure("GPU1 NV12 X"), StartsWith("line 3: the row of GPU1 is cut short"));
   EXPECT_THAT(failure("GPU1 NV1 X 4-7"), StartsWith("line 3: GPU1 to GPU0 is 'NV1', but"));
   EXPECT_THAT(failure("GPU1 NV12 X 4-"), StartsWith("line 3: '4-' is not"));
-  EXPECT_THAT(failure("GPU1 NV12 X 4-7\n" + top), StartsWith("line 4: a second matrix"));
+  const std::string end = "GPU1 NV12 X 4-7\n";
+  EXPECT_THAT(failure(end + top + end), StartsWith("line 4: a second matrix"));
+  EXPECT_EQ(failure(end + "$ nvidia-smi topo -p2p r\nGPU0 GPU1\nGPU0 X OK\nGPU1 OK X\n"), "OK");
   EXPECT_THAT(Failure(ParseNvidiaSmiTopo(std::string("G\0P\0U\0", 6))), HasSubstr("UTF-16"));
 }
 
@@ -204,7 +206,7 @@ TEST(Lscpu, NoticesACutAtAnyByte) {
 }
 
 TEST(Hccn, ReadsAddressesHoweverTheyAreTyped) {
-  EXPECT_THAT(Must(ParseHccnConf("\uFEFF$ cat /etc/hccn.conf\r\nAddress_10 = 10.0.0.1 # spare\r\n"
+  EXPECT_THAT(Must(ParseHccnConf("\uFEFF$ cat /etc/hccn.conf\r\nAddress_10 = '10.0.0.1' # spare\r\n"
                                  "#address_1=10.0.0.9\r\naddress_2=\r\nIPv6_address_3=fd00::3\r\n"
                                  "IPv6_address_10=fd00::a\r\n")),
               ElementsAre(Pair(3, "fd00::3"), Pair(10, "10.0.0.1")));
