@@ -162,10 +162,10 @@ uint64_t TaskTable::NeededFrom(const std::string& run_id, uint32_t rank) const {
 }
 
 void TaskTable::Prune() {
-  spool::SpoolUse use{.active = assigned_,
+  spool::SpoolUse use{.assigned = assigned_,
                       .needed_from = std::bind_front(&TaskTable::NeededFrom, this)};
   for (const auto& [run_id, entry] : tasks_) {
-    if (entry.handle->has_executor()) use.active.insert(run_id);
+    if (entry.handle->has_executor()) use.running.insert(run_id);
   }
   const std::set<std::string> blocking =
       spool::EnforceRetention(options_.spool, options_.retention, use);

@@ -15,7 +15,7 @@ namespace coord::spool {
 namespace {
 
 struct Segment {
-  bool active;
+  bool running;
   absl::Time written;
   std::string run_id;
   uint32_t rank;
@@ -48,14 +48,14 @@ std::vector<std::string> TrimFinishedTasks(const std::string& spool, size_t most
   std::vector<std::pair<absl::Time, std::string>> finished;
   for (const std::string& run_id : ListDirectory(spool).value_or(std::vector<std::string>())) {
     const std::string directory = absl::StrCat(spool, "/", run_id);
-    if (use.active.contains(run_id) || ExecutorIsAlive(directory)) continue;
+    if (use.running.contains(run_id) || ExecutorIsAlive(directory)) continue;
     finished.emplace_back(
         std::max(Inspect(directory + kStatusFile).written, Inspect(directory).written), run_id);
   }
   std::ranges::sort(finished, std::greater());
   std::vector<std::string> kept;
   for (const auto& [ended, run_id] : finished) {
-    if (kept.size() < most) {
+    if (kept.size() < most || use.assigned.contains(run_id)) {
       kept.push_back(run_id);
     } else {
       RemoveTask(absl::StrCat(spool, "/", run_id));
@@ -77,7 +77,7 @@ bool ExecutorIsAlive(const std::string& task_directory) {
 std::set<std::string> EnforceRetention(const std::string& spool, const RetentionPolicy& policy,
                                        const SpoolUse& use) {
   std::vector<std::string> runs = TrimFinishedTasks(spool, policy.max_finished_tasks, use);
-  runs.insert(runs.end(), use.active.begin(), use.active.end());
+  runs.insert(runs.end(), use.running.begin(), use.running.end());
 
   std::vector<Segment> segments;
   uint64_t total = 0;
@@ -87,19 +87,19 @@ std::set<std::string> EnforceRetention(const std::string& spool, const Retention
       for (const uint64_t offset : offsets) {
         const auto [written, size] = Inspect(SegmentPath(directory, rank, offset));
         total += size;
-        segments.push_back({use.active.contains(run_id), written, run_id, rank, offset, size,
+        segments.push_back({use.running.contains(run_id), written, run_id, rank, offset, size,
                             offset == offsets.back()});
       }
     }
   }
   std::ranges::sort(segments, {}, [](const Segment& segment) {
-    return std::tie(segment.active, segment.written, segment.offset);
+    return std::tie(segment.running, segment.written, segment.offset);
   });
 
   std::set<std::string> blocking;
   for (const Segment& segment : segments) {
     if (total <= policy.max_output_bytes) return {};
-    if (segment.size == 0 || (segment.active && segment.newest)) continue;
+    if (segment.size == 0 || (segment.running && segment.newest)) continue;
     const uint64_t end = segment.offset + segment.size;
     if (use.needed_from(segment.run_id, segment.rank) < end) {
       blocking.insert(segment.run_id);

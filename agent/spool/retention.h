@@ -17,8 +17,10 @@ struct RetentionPolicy {
 
 // What the agent knows and the spool does not.
 struct SpoolUse {
-  // Tasks whose job is active. Their status stays, and their output is the last to go.
-  std::set<std::string> active;
+  // Their output is the last to go.
+  std::set<std::string> running;
+  // The coordinator may yet ask about these, so their status stays.
+  std::set<std::string> assigned;
   // The offset from which a rank's output has yet to reach a reader that must lose none.
   std::function<uint64_t(const std::string& run_id, uint32_t rank)> needed_from;
 };

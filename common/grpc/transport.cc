@@ -148,7 +148,8 @@ absl::Status Explain(const grpc::Status& status, const std::string& server) {
   std::string cause = detail;
   if (absl::StrContains(detail, "DNS resolution failed")) {
     cause = "the name does not resolve";
-  } else if (absl::StrContains(detail, "timed out") || absl::StrContains(detail, "imeout")) {
+  } else if (absl::StrContains(detail, "timed out") || absl::StrContains(detail, "imeout") ||
+             absl::StrContains(detail, "Handshake read failed")) {
     cause = "it does not answer";
   } else if (const size_t colon = detail.rfind(": "); colon != std::string::npos) {
     cause = detail.substr(colon + 2);

@@ -60,6 +60,7 @@ def test_an_acknowledged_job_starts_once_though_its_order_was_lost(cluster, tmp)
     cluster.coordd.kill()
     cluster.coordd.start()
     cluster.agents["n1"].start()
+    cluster.coordd.await_log("job 1 has ended")
     cluster.ok("wait", job)
     assert sorted((tmp / "starts").read_text().splitlines()) == ["0 s", "1 s"]
 

@@ -45,7 +45,7 @@ class Spool : public testing::Test {
   std::set<std::string> Enforce(size_t records, uint64_t needed_from = UINT64_MAX,
                                 size_t tasks = 10) {
     return EnforceRetention(root_.path(), {records * kRecord, tasks},
-                            {{"active"}, [=](const std::string& run, uint32_t) {
+                            {{"active"}, {"assigned"}, [=](const std::string& run, uint32_t) {
                                return run == "active" ? needed_from : UINT64_MAX;
                              }});
   }
@@ -79,9 +79,11 @@ TEST_F(Spool, SparesWhatALosslessReaderNeeds) {
 
 TEST_F(Spool, ForgetsOnlyFinishedTasks) {
   Write("active", "a");
+  Write("assigned", "a");
   Write("finished", "x");
   Enforce(100, UINT64_MAX, /*tasks=*/0);
-  EXPECT_THAT(Must(ListDirectory(root_.path())), ElementsAre("active"));
+  EXPECT_THAT(Must(ListDirectory(root_.path())),
+              testing::UnorderedElementsAre("active", "assigned"));
 }
 
 TEST_F(Spool, TheLastWholeStatusCounts) {
