@@ -26,6 +26,7 @@ absl::Status Serve(EnrolmentOptions enrolment, AgentOptions options, DiscoveryOp
   options.tasks.spool = enrolment.state_directory + "/tasks";
   RETURN_IF_ERROR(MakePrivateDirectory(options.tasks.spool));
 
+  RaiseOpenFileLimit();
   EventLoop loop;
   const Dialer dial = std::bind_front(rpc::Dial, std::ref(loop));
   ASSIGN_OR_RETURN(const Credentials credentials, Enrol(loop, dial, enrolment));

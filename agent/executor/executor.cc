@@ -63,6 +63,7 @@ void Executor::Run() {
 absl::Status Executor::StartRanks() {
   ASSIGN_OR_RETURN(const JobUser user, JobUser::Resolve(task_.user(), input_.allow_root()));
   ASSIGN_OR_RETURN(scratch_, Scratch::Create(task_.scratch_directory(), user));
+  RETURN_IF_ERROR(scratch_->WriteFiles(task_));
   std::string directory = task_.program().directory();
   if (task_.has_upload()) {
     const Fd upload(spool::kUploadFd);

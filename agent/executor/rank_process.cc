@@ -80,8 +80,9 @@ RankStarter::RankStarter(const v1::Task& task, const JobUser& user, std::string 
 
 absl::StatusOr<pid_t> RankStarter::Start(const v1::Task::Rank& rank, int stdout_fd,
                                          int stderr_fd) const {
-  const std::vector<std::string> arguments(task_.program().arguments().begin(),
-                                           task_.program().arguments().end());
+  std::vector<std::string> arguments(rank.wrapper().begin(), rank.wrapper().end());
+  arguments.insert(arguments.end(), task_.program().arguments().begin(),
+                   task_.program().arguments().end());
   std::vector<std::string> environment;
   for (const v1::Variable* variable :
        ResolveEnvironment({&account_variables_, &task_.program().variables(), &rank.variables()})) {

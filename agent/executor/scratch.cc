@@ -4,8 +4,8 @@
 
 #include "absl/strings/match.h"
 #include "common/job/conventions.h"
+#include "common/job/gzip.h"
 #include "common/os/file.h"
-#include "coord/v1/task.pb.h"
 
 namespace coord::executor {
 namespace {
@@ -52,6 +52,19 @@ absl::StatusOr<Scratch> Scratch::Create(std::string path, const JobUser& user) {
     return ErrnoError(absl::StrCat("cannot create ", path, " in the agent's --work-dir"));
   }
   return Scratch(std::move(path), user);
+}
+
+absl::Status Scratch::WriteFiles(const v1::Task& task) const {
+  if (task.files().empty()) return absl::OkStatus();
+  return user_.Run([&]() -> absl::Status {
+    for (const v1::Task::File& file : task.files()) {
+      v1::Upload::File plain;
+      plain.set_mode(S_IFREG | S_IRUSR | S_IWUSR);
+      ASSIGN_OR_RETURN(*plain.mutable_content(), Gunzip(file.gzip()));
+      RETURN_IF_ERROR(CreateFile(absl::StrCat(path_, "/", file.name()), plain, unpacked_at_));
+    }
+    return absl::OkStatus();
+  });
 }
 
 absl::Status Scratch::Unpack(int upload_fd) const {

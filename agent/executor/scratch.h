@@ -5,6 +5,7 @@
 
 #include "agent/executor/privilege.h"
 #include "common/status/status.h"
+#include "coord/v1/task.pb.h"
 
 namespace coord::executor {
 
@@ -12,6 +13,8 @@ namespace coord::executor {
 class Scratch {
  public:
   static absl::StatusOr<Scratch> Create(std::string path, const JobUser& user);
+
+  absl::Status WriteFiles(const v1::Task& task) const;
 
   // Unpacks a serialised Upload into upload_directory().
   absl::Status Unpack(int upload_fd) const;
@@ -27,7 +30,7 @@ class Scratch {
 
   std::string path_;
   JobUser user_;
-  // Uploaded files are dated this, which no later write can be.
+  // The files that we put there are dated this, which no later write can be.
   std::time_t unpacked_at_;
 };
 

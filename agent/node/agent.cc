@@ -86,6 +86,9 @@ void Agent::OnMessage(v1::CoordinatorMessage message) {
     heartbeat_timer_.Start(absl::Nanoseconds(message.assignments().heartbeat_interval_ns()));
   } else if (message.has_read_output()) {
     tasks_.SendOutput(message.read_output());
+  } else if (message.has_ports_wanted()) {
+    ports_.GrowTo(message.ports_wanted());
+    Send({});
   } else if (message.has_order()) {
     tasks_.Obey(std::move(*message.mutable_order()));
     Send({});

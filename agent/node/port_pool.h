@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <vector>
@@ -15,6 +16,8 @@ namespace coord::agent {
 class PortPool {
  public:
   explicit PortPool(size_t size) : size_(size) {}
+
+  void GrowTo(size_t size) { size_ = std::max(size_, size); }
 
   // Tops the pool up, and returns the new ports.
   std::vector<uint32_t> Refill();

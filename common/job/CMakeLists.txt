@@ -1,1 +1,1 @@
-coord_library(common_job SOURCES environment.cc DEPS proto_task)
+coord_library(common_job SOURCES environment.cc gzip.cc DEPS proto_task)

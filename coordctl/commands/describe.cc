@@ -7,6 +7,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
 #include "absl/time/clock.h"
+#include "common/job/plan.h"
 #include "common/text/display.h"
 #include "common/text/index_list.h"
 #include "common/text/table.h"
@@ -70,10 +71,11 @@ std::string DescribeRanks(const v1::Job& job) {
   for (int i = 0; i < job.plan().nodes_size(); ++i) {
     const v1::NodePlan& node = job.plan().nodes(i);
     for (const std::string& note : node.notes()) nodes_by_note[note].push_back(node.name());
-    for (int local = 0; local < node.ranks_size(); ++local) {
-      const v1::RankPlan& rank = node.ranks(local);
+    const std::vector<const v1::RankPlan*> processes = ProcessesOf(node);
+    for (int local = 0; local < std::ssize(processes); ++local) {
+      const v1::RankPlan& rank = *processes[local];
       std::vector<std::string>& row = rows.emplace_back();
-      row = {absl::StrCat(rank.rank()),
+      row = {absl::StrCat(rank.rank(), rank.service().empty() ? "" : " (" + rank.service() + ")"),
              node.name(),
              node.address(),
              node.interface(),

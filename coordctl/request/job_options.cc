@@ -7,6 +7,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "common/flags/values.h"
 #include "common/job/environment.h"
@@ -20,6 +21,8 @@
 
 namespace coord::cli {
 namespace {
+
+constexpr char kFrameworks[] = "torch, mpi, horovod, horovod-gloo, jax, tensorflow, mindspore, ray";
 
 using Strings = google::protobuf::RepeatedPtrField<std::string>;
 
@@ -85,6 +88,22 @@ absl::Status SetBinding(const std::string& text, v1::JobSpec& spec) {
   return spec.bind_lists().empty() ? ParseCpuList(text).status() : absl::OkStatus();
 }
 
+absl::Status SetFrameworks(const std::string& text, v1::JobSpec& spec) {
+  spec.clear_frameworks();
+  for (const absl::string_view name : absl::StrSplit(text, ',')) {
+    const std::string value =
+        absl::StrReplaceAll(absl::AsciiStrToUpper(absl::StripAsciiWhitespace(name)),
+                            {{"-", "_"}, {"PYTORCH", "TORCH"}});
+    v1::Framework framework = v1::FRAMEWORK_UNSPECIFIED;
+    v1::Framework_Parse("FRAMEWORK_" + value, &framework);
+    if (framework == v1::FRAMEWORK_UNSPECIFIED) {
+      return absl::InvalidArgumentError(absl::StrCat(Quoted(name), " is not one of ", kFrameworks));
+    }
+    spec.add_frameworks(framework);
+  }
+  return absl::OkStatus();
+}
+
 absl::Status AddExplicit(const std::string& text, Variables& variables) {
   const size_t equals = text.find('=');
   if (equals != std::string::npos) {
@@ -144,6 +163,8 @@ void JobOptions::DeclareCards(Flags& flags) {
 }
 
 void JobOptions::DeclareProgram(Flags& flags) {
+  flags.Add("--framework", "NAME", kFrameworks,
+            [this](const std::string& text) { return SetFrameworks(text, spec_); });
   flags
       .Add("-e,--env", "NAME[=VALUE]", "Set a variable, or pass on yours without showing it",
            [this](const std::string& text) { return AddExplicit(text, explicit_); })

@@ -1,3 +1,3 @@
 coord_library(coordinator_contracts
-  SOURCES devices.cc task_builder.cc torch.cc
-  DEPS common_job common_text common_time proto_job)
+  SOURCES contract.cc devices.cc jax.cc mindspore.cc ray.cc task_builder.cc tensorflow.cc torch.cc
+  DEPS common_job common_net common_time proto_cluster_service)

@@ -1,39 +1,122 @@
 #include "coordinator/contracts/task_builder.h"
 
+#include "common/job/plan.h"
 #include "common/text/display.h"
 #include "common/text/index_list.h"
 #include "common/time/time.h"
-#include "coordinator/contracts/contract.h"
 
 namespace coord {
+namespace {
 
-v1::Task BuildTask(const v1::Job& job, const v1::Program& program, int node_index) {
+// The kernel starts no program that has a longer variable.
+constexpr size_t kLongestVariable = 128 * 1024 - 100;
+
+// Its processes, with no variables but the caller's.
+v1::Task BareTask(const v1::Job& job, const v1::LaunchRequest& request, int node_index) {
   const v1::NodePlan& node = job.plan().nodes(node_index);
   v1::Task task;
   task.set_run_id(job.run_id());
   if (job.tether().empty()) task.set_user(job.user());
-  *task.mutable_program() = program;
+  *task.mutable_program() = request.program();
+  task.set_has_upload(!request.upload().empty());
   task.set_grace_ns(absl::ToInt64Nanoseconds(FromProto(job.spec().grace())));
   // With the node's index, because several agents may share one work directory.
   task.set_scratch_directory(
       absl::StrCat(node.work_directory(), "/coord-", job.run_id(), "-", node_index));
-  if (node_index == 0) task.add_ports(job.plan().port());
+  *task.mutable_ports() = node.ports();
   for (const v1::Card& card : node.cards()) task.add_cards(card.index());
-  for (const v1::RankPlan& planned : node.ranks()) {
+  for (const v1::RankPlan* planned : ProcessesOf(node)) {
     v1::Task::Rank& rank = *task.add_ranks();
-    rank.set_rank(planned.rank());
-    for (const uint32_t cpu : ParseIndexList(planned.cpus()).value_or(IndexList()))
+    rank.set_rank(planned->rank());
+    for (const uint32_t cpu : ParseIndexList(planned->cpus()).value_or(IndexList()))
       rank.add_cpus(cpu);
-    *rank.mutable_memory_nodes() = planned.numa();
+    *rank.mutable_memory_nodes() = planned->numa();
   }
+  return task;
+}
 
-  TaskDraft draft(job, node_index, task);
-  draft.Set("COORD_JOB_ID", job.id());
-  draft.Set("COORD_NODE", node.name());
-  draft.Set("COORD_NODE_ADDRESS", node.address());
+void CommonContract(TaskDraft& draft) {
+  draft.Set("COORD_JOB_ID", draft.job.id());
+  draft.Set("COORD_NODE", draft.node.name());
+  draft.Set("COORD_NODE_ADDRESS", draft.node.address());
+  draft.Set("GLOO_SOCKET_IFNAME", draft.node.interface());
+  draft.Set("TP_SOCKET_IFNAME", draft.node.interface());
+  draft.Set("NCCL_SOCKET_IFNAME", "=" + draft.node.interface());  // Without "=", it is a prefix.
   draft.Suggest("PYTHONUNBUFFERED", 1);  // Or Python's output would come in blocks, and late.
+}
+
+}  // namespace
+
+absl::Status AdaptSpec(v1::JobSpec& spec) {
+  const auto is_main = [](int framework) {
+    return framework != v1::FRAMEWORK_TORCH && framework != v1::FRAMEWORK_MPI;
+  };
+  const bool has_services = Uses(spec, v1::FRAMEWORK_RAY) || Uses(spec, v1::FRAMEWORK_MINDSPORE);
+  if (std::ranges::count_if(spec.frameworks(), is_main) > 1 ||
+      (has_services && spec.frameworks_size() > 1)) {
+    return absl::InvalidArgumentError(
+        "only mpi can be added to another framework, and not to ray or mindspore");
+  }
+  if (Uses(spec, v1::FRAMEWORK_RAY) && !spec.no_cards() && spec.cards_per_rank() == 0) {
+    spec.set_all_cards_per_rank(true);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status AddServices(v1::Job& job) {
+  v1::Plan& plan = *job.mutable_plan();
+  if (Uses(job.spec(), v1::FRAMEWORK_MINDSPORE)) {
+    v1::RankPlan& scheduler = *plan.mutable_nodes(0)->add_extras();
+    scheduler.set_rank(plan.world_size());
+    scheduler.set_service("scheduler");
+  }
+  if (Uses(job.spec(), v1::FRAMEWORK_RAY)) {
+    if (plan.world_size() != job.node_count()) {
+      return absl::InvalidArgumentError(
+          "Ray starts its own workers, so it takes one rank on each node; size the job with "
+          "--nodes and --cards");
+    }
+    for (int i = 1; i < plan.nodes_size(); ++i)
+      plan.mutable_nodes(i)->mutable_ranks(0)->set_service("worker");
+  }
+  return absl::OkStatus();
+}
+
+size_t PortsNeeded(const v1::Job& job, int node_index) {
+  // TaskDraft's rendezvous_port() and framework_port().
+  size_t count = node_index == 0 ? 2 : 0;
+  if (Uses(job.spec(), v1::FRAMEWORK_TENSORFLOW))
+    count += job.plan().nodes(node_index).ranks_size();
+  return count;
+}
+
+absl::StatusOr<TaskBuilder> TaskBuilder::Create(const v1::Job& job,
+                                                std::shared_ptr<const v1::LaunchRequest> request) {
+  TaskBuilder builder(std::move(request));
+  JobWide& job_wide = builder.job_wide_;
+  if (Uses(job.spec(), v1::FRAMEWORK_TENSORFLOW))
+    job_wide.tensorflow_workers = TensorFlowWorkers(job.plan());
+  if (job_wide.tensorflow_workers.size() > kLongestVariable) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("TF_CONFIG for ", job.world_size(),
+                     " ranks would pass the kernel's limit of 128 KiB; use --cards-per-rank all"));
+  }
+  return builder;
+}
+
+v1::Task TaskBuilder::Build(const v1::Job& job, int node_index) const {
+  v1::Task task = BareTask(job, *request_, node_index);
+  *task.mutable_files() = job_wide_.files;
+  TaskDraft draft(job, job_wide_, node_index, task);
+  const v1::JobSpec& spec = job.spec();
+  CommonContract(draft);
   DeviceContract(draft);
-  TorchContract(draft);
+  // Ray's own workers would inherit these, and take themselves for rank 0.
+  if (!Uses(spec, v1::FRAMEWORK_RAY)) TorchContract(draft);
+  if (Uses(spec, v1::FRAMEWORK_JAX)) JaxContract(draft);
+  if (Uses(spec, v1::FRAMEWORK_MINDSPORE)) MindSporeContract(draft);
+  if (Uses(spec, v1::FRAMEWORK_RAY)) RayContract(draft);
+  if (Uses(spec, v1::FRAMEWORK_TENSORFLOW)) TensorFlowContract(draft);
   return task;
 }
 

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "common/job/conventions.h"
+#include "common/job/plan.h"
 #include "common/text/display.h"
 #include "common/time/time.h"
 #include "coordinator/job/cause.h"
@@ -24,7 +25,12 @@ v1::Job Summary(const v1::Job& job) {
 JobMachine::JobMachine(v1::Job job, Instant now, absl::Duration age)
     : job_(std::move(job)), silent_(job_.plan().nodes_size()) {
   while (job_.tasks_size() < job_.plan().nodes_size()) job_.add_tasks();
-  for (const v1::TaskStatus& task : job_.tasks()) {
+  for (int i = 0; i < job_.tasks_size(); ++i) {
+    const v1::TaskStatus& task = job_.tasks(i);
+    for (const v1::RankPlan* process : ProcessesOf(job_.plan().nodes(i))) {
+      has_services_ = has_services_ || !process->service().empty();
+    }
+    working_count_ += IsWorking(i) ? 1 : 0;
     unstarted_count_ += task.started() ? 0 : 1;
     unended_count_ += task.ended() ? 0 : 1;
   }
@@ -41,7 +47,9 @@ void JobMachine::OnTaskStatus(int node, v1::TaskStatus status, Instant now) {
   if (task.started()) status.set_started(true);
   unstarted_count_ -= status.started() && !task.started() ? 1 : 0;
   unended_count_ -= status.ended() ? 1 : 0;
+  working_count_ -= IsWorking(node) ? 1 : 0;
   task = std::move(status);
+  working_count_ += IsWorking(node) ? 1 : 0;
   if (silent_[node]) --silent_count_;
   silent_[node] = false;
 
@@ -100,7 +108,19 @@ void JobMachine::BeginStopping(v1::JobState final_state, const std::string& reas
   job_.mutable_stop()->set_reason(culprit_due_at_ ? "a rank failed" : reason);
 }
 
+bool JobMachine::IsWorking(int node) const {
+  const v1::NodePlan& plan = job_.plan().nodes(node);
+  const v1::TaskStatus& task = job_.tasks(node);
+  for (int i = 0; i < plan.ranks_size(); ++i) {
+    const bool exited = i < task.ranks_size() && task.ranks(i).state() == v1::RANK_STATE_EXITED;
+    if (!exited && plan.ranks(i).service().empty()) return true;
+  }
+  return false;
+}
+
 void JobMachine::Settle() {
+  if (has_services_ && working_count_ == 0)
+    BeginStopping(v1::JOB_STATE_SUCCEEDED, "its work is done");
   const bool rest_is_silent = unended_count_ == silent_count_;
   const bool all_are_silent = silent_count_ == job_.tasks_size();
   if (unended_count_ == 0 || (job_.has_stop() && rest_is_silent && !all_are_silent)) {

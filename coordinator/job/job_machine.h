@@ -40,6 +40,7 @@ class JobMachine {
 
  private:
   void BeginStopping(v1::JobState final_state, const std::string& reason);
+  bool IsWorking(int node) const;
   void Settle();
   void Finish();
 
@@ -48,6 +49,8 @@ class JobMachine {
   int silent_count_ = 0;
   int unstarted_count_ = 0;
   int unended_count_ = 0;
+  bool has_services_ = false;
+  int working_count_ = 0;  // Tasks in which more than services is left to run.
   std::optional<Instant> timeout_at_;
   // Set while the only failures so far blame a peer, which has until then to show itself.
   std::optional<Instant> culprit_due_at_;

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <string>
+#include <vector>
 
 #include "coord/v1/hardware.pb.h"
 #include "coord/v1/node.pb.h"
@@ -14,6 +15,7 @@ struct NodeView {
   const v1::Node* node = nullptr;
   const v1::Topology* topology = nullptr;
   std::map<uint32_t, std::string> holders;  // By card index: "job 42 rank 3".
+  std::vector<uint32_t> slots;              // Those of its jobs.
 
   const std::string& name() const { return node->name(); }
 

@@ -38,25 +38,29 @@ CardList OwnCards(const v1::Topology& topology) {
   return cards;
 }
 
-Offer::Offer(const NodeView& view, const v1::JobSpec& spec, bool uses_cards)
-    : view_(&view), spec_(&spec), uses_cards_(uses_cards), refusal_(CheckNode(view, spec)) {
+Offer::Offer(const NodeView& view, const v1::JobSpec& spec, const v1::HostPin& pin, bool uses_cards)
+    : view_(&view),
+      spec_(&spec),
+      pin_(&pin),
+      uses_cards_(uses_cards),
+      refusal_(CheckNode(view, spec)) {
   if (!refusal_.ok() || !uses_cards) return;
   wanted_ = OwnCards(*view.topology);
   if (wanted_.empty()) {
     refusal_ = absl::FailedPreconditionError("it has no cards");
     return;
   }
-  if (!spec.cards().empty()) {
+  const auto& listed = pin.cards().empty() ? spec.cards() : pin.cards();
+  if (!listed.empty()) {
     IndexList present;
     for (const v1::Card* card : wanted_) present.push_back(card->index());
-    if (!std::ranges::includes(present, spec.cards())) {
-      refusal_ = absl::FailedPreconditionError(
-          absl::StrCat("it has cards ", FormatIndexList(present), ", not all of ",
-                       FormatIndexList(spec.cards())));
+    if (!std::ranges::includes(present, listed)) {
+      refusal_ = absl::FailedPreconditionError(absl::StrCat(
+          "it has cards ", FormatIndexList(present), ", not all of ", FormatIndexList(listed)));
       return;
     }
     std::erase_if(wanted_, [&](const v1::Card* card) {
-      return !std::ranges::binary_search(spec.cards(), card->index());
+      return !std::ranges::binary_search(listed, card->index());
     });
   }
   for (const v1::Card* card : wanted_) {
@@ -79,8 +83,10 @@ uint32_t Offer::capacity() const {
   return uses_cards_ ? free_.size() / cards_per_rank() : kMaxRanksPerNode;
 }
 
-absl::StatusOr<uint32_t> Offer::NaturalSize() const {
+absl::StatusOr<uint32_t> Offer::Size(uint32_t asked) const {
   RETURN_IF_ERROR(refusal_);
+  if (pin_->ranks() > 0) return pin_->ranks();
+  if (asked > 0) return asked;
   if (wanted_.size() % cards_per_rank() != 0) {
     return absl::FailedPreconditionError(absl::StrCat("its ", wanted_.size(),
                                                       " cards do not divide into ranks of ",

@@ -12,15 +12,15 @@ namespace coord {
 // What one node can do for one job.
 class Offer {
  public:
-  Offer(const NodeView& view, const v1::JobSpec& spec, bool uses_cards);
+  Offer(const NodeView& view, const v1::JobSpec& spec, const v1::HostPin& pin, bool uses_cards);
 
   const NodeView& view() const { return *view_; }
 
   // The most ranks that it can take now.
   uint32_t capacity() const;
 
-  // The ranks that it takes if the job does not say: one for each card, busy or not.
-  absl::StatusOr<uint32_t> NaturalSize() const;
+  // The ranks that it is to take: as pinned, else `asked`, else one for each card, busy or not.
+  absl::StatusOr<uint32_t> Size(uint32_t asked) const;
 
   // The cards for `ranks` ranks, to be dealt out in order.
   // ResourceExhausted: it could take them, but not now.
@@ -40,6 +40,7 @@ class Offer {
 
   const NodeView* view_;
   const v1::JobSpec* spec_;
+  const v1::HostPin* pin_;
   bool uses_cards_;
   absl::Status refusal_;  // Holds whatever the number of ranks.
   CardList wanted_;

@@ -50,7 +50,9 @@ absl::StatusOr<std::vector<const NodeView*>> Candidates(const v1::JobSpec& spec,
 
 bool UsesCards(const v1::JobSpec& spec, const std::vector<const NodeView*>& candidates) {
   if (spec.no_cards()) return false;
-  return !spec.cards().empty() || spec.cards_per_rank() > 0 || spec.all_cards_per_rank() ||
+  return !spec.cards().empty() || spec.cards_per_rank() > 0 ||
+         std::ranges::any_of(spec.pins(),
+                             [](const v1::HostPin& pin) { return !pin.cards().empty(); }) ||
          std::ranges::any_of(
              candidates, [](const NodeView* view) { return !OwnCards(*view->topology).empty(); });
 }
@@ -129,7 +131,7 @@ absl::StatusOr<std::vector<Seat>> ChooseSeats(const v1::JobSpec& spec, size_t no
   std::vector<Seat> seats;
   size_t possible_later = 0;
   for (const Offer* offer : offers) {
-    const absl::StatusOr<uint32_t> ranks = size > 0 ? size : offer->NaturalSize();
+    const absl::StatusOr<uint32_t> ranks = offer->Size(size);
     absl::StatusOr<CardList> cards = ranks.ok() ? offer->CardsFor(*ranks) : ranks.status();
     if (cards.ok()) {
       seats.push_back({offer, *ranks, *std::move(cards)});
@@ -219,13 +221,32 @@ void AddNode(const Seat& seat, const v1::NetworkAddress& address, v1::Plan& plan
   }
 }
 
+uint32_t FreeSlot(const std::vector<Seat>& seats) {
+  absl::flat_hash_set<uint32_t> taken;
+  for (const Seat& seat : seats)
+    taken.insert(seat.offer->view().slots.begin(), seat.offer->view().slots.end());
+  uint32_t slot = 0;
+  while (taken.contains(slot)) ++slot;
+  return slot;
+}
+
 absl::Status CheckSpec(const v1::JobSpec& spec) {
   if (spec.no_cards() &&
       (!spec.cards().empty() || spec.cards_per_rank() > 0 || spec.all_cards_per_rank())) {
     return absl::InvalidArgumentError("--cards none and --cards-per-rank contradict each other");
   }
-  if (!std::ranges::is_sorted(spec.cards()))
+  if (!std::ranges::is_sorted(spec.cards()) ||
+      !std::ranges::all_of(spec.pins(), [](const v1::HostPin& pin) {
+        return std::ranges::is_sorted(pin.cards());
+      })) {
     return absl::InvalidArgumentError("cards must be ascending");
+  }
+  if (!spec.pins().empty() && spec.pins_size() != spec.hosts_size()) {
+    return absl::InvalidArgumentError("there must be one pin for each host");
+  }
+  if (spec.ranks() > 0 && std::ranges::any_of(spec.pins(), &v1::HostPin::ranks)) {
+    return absl::InvalidArgumentError("--ranks cannot go with a number of ranks for each host");
+  }
   if (spec.ranks() > kMaxRanks || uint64_t{spec.nodes()} * spec.ranks_per_node() > kMaxRanks) {
     return absl::InvalidArgumentError(absl::StrCat("a job has at most ", kMaxRanks, " ranks"));
   }
@@ -245,7 +266,14 @@ absl::StatusOr<v1::Plan> Place(const v1::JobSpec& spec, const std::vector<NodeVi
   const bool uses_cards = UsesCards(spec, candidates);
   std::vector<Offer> offers;
   offers.reserve(candidates.size());
-  for (const NodeView* view : candidates) offers.emplace_back(*view, spec, uses_cards);
+  absl::flat_hash_map<absl::string_view, const v1::HostPin*> pins;
+  for (int i = 0; i < spec.pins_size(); ++i) pins[spec.hosts(i)] = &spec.pins(i);
+  for (const NodeView* view : candidates) {
+    const auto pin = pins.find(view->name());
+    offers.emplace_back(*view, spec,
+                        pin == pins.end() ? v1::HostPin::default_instance() : *pin->second,
+                        uses_cards);
+  }
 
   v1::Plan plan;
   for (const std::string& name : spec.exclude()) plan.add_left_out(name + ": it is excluded");
@@ -256,6 +284,7 @@ absl::StatusOr<v1::Plan> Place(const v1::JobSpec& spec, const std::vector<NodeVi
   }
   RETURN_IF_ERROR(seats.status());
 
+  plan.set_slot(FreeSlot(*seats));
   std::vector<const v1::Node*> chosen;
   for (const Seat& seat : *seats) chosen.push_back(seat.offer->view().node);
   ASSIGN_OR_RETURN(const std::vector<v1::NetworkAddress> addresses,

@@ -9,7 +9,6 @@
 #include "common/job/environment.h"
 #include "common/text/display.h"
 #include "common/time/time.h"
-#include "coordinator/contracts/task_builder.h"
 
 namespace coord {
 namespace {
@@ -61,6 +60,7 @@ absl::StatusOr<v1::Job> Admit(const v1::LaunchRequest& request, const std::strin
   *job.mutable_submitted_at() = ToProto(now);
   *job.mutable_spec() = request.spec();
   if (!job.spec().has_grace()) *job.mutable_spec()->mutable_grace() = ToProto(kDefaultGrace);
+  RETURN_IF_ERROR(AdaptSpec(*job.mutable_spec()));
   const std::string command =
       absl::StrJoin(program.arguments(), " ",
                     [](std::string* text, const std::string& word) { *text += ShellWord(word); });
@@ -73,13 +73,13 @@ absl::StatusOr<v1::Job> Admit(const v1::LaunchRequest& request, const std::strin
   return job;
 }
 
-v1::LaunchResponse DescribeDryRun(v1::Job job, const v1::Program& program) {
+v1::LaunchResponse DescribeDryRun(v1::Job job, const TaskBuilder& builder) {
   job.set_run_id("0-dry-run");
   // Variables that all ranks share are listed once, or the inherited ones would swamp the answer.
   std::map<std::string, v1::Variable> common;
   const auto each_rank = [&](const auto& visit) {
     for (int node = 0; node < job.plan().nodes_size(); ++node) {
-      const v1::Task task = BuildTask(job, program, node);
+      const v1::Task task = builder.Build(job, node);
       for (const v1::Task::Rank& rank : task.ranks()) {
         visit(node, rank.rank(),
               ResolveEnvironment({&task.program().variables(), &rank.variables()}));

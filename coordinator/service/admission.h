@@ -6,6 +6,7 @@
 #include "absl/time/time.h"
 #include "common/status/status.h"
 #include "coord/v1/cluster_service.pb.h"
+#include "coordinator/contracts/task_builder.h"
 
 namespace coord {
 
@@ -14,6 +15,6 @@ absl::StatusOr<v1::Job> Admit(const v1::LaunchRequest& request, const std::strin
                               absl::Time now);
 
 // What `job`, which has a plan, would give each rank.
-v1::LaunchResponse DescribeDryRun(v1::Job job, const v1::Program& program);
+v1::LaunchResponse DescribeDryRun(v1::Job job, const TaskBuilder& builder);
 
 }  // namespace coord

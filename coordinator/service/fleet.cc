@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "common/job/conventions.h"
 #include "common/log/log.h"
 #include "common/os/clock.h"
 
@@ -12,7 +13,7 @@ namespace {
 // itself suspended does not wake to find every node lost.
 constexpr int kTicksPerTimeout = 6;
 constexpr size_t kDelaysKept = 8;
-constexpr size_t kMostReservedPorts = 256;
+constexpr size_t kMostReservedPorts = 2 * kMaxRanksPerNode;
 
 }  // namespace
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "common/job/plan.h"
 #include "coordinator/job/job_machine.h"
 
 namespace coord {
@@ -26,7 +27,8 @@ void Follower::OnJobChanged(const v1::Job& job, int node_index) {
   if (last_event_) return;
   if (node_index >= 0) return Consider(job, node_index);
   const auto& ranks = request_.output().ranks();
-  if (run_id_.empty() && !ranks.empty() && *ranks.rbegin() >= job.world_size()) {
+  if (run_id_.empty() && !ranks.empty() &&
+      *ranks.rbegin() >= job.world_size() + job.plan().nodes(0).extras_size()) {
     Notify(absl::StrCat("job ", job.id(), " has no rank above ", job.world_size() - 1, " to show"));
   }
   run_id_ = job.run_id();
@@ -51,7 +53,8 @@ void Follower::Consider(const v1::Job& job, int node_index) {
 
   const v1::OutputQuery& wanted = request_.output();
   v1::OutputQuery query;
-  for (const v1::RankPlan& rank : plan.ranks()) {
+  for (const v1::RankPlan* process : ProcessesOf(plan)) {
+    const v1::RankPlan& rank = *process;
     if (!wanted.ranks().empty() && !std::ranges::binary_search(wanted.ranks(), rank.rank()))
       continue;
     query.add_ranks(rank.rank());

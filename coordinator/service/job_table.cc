@@ -5,7 +5,6 @@
 #include "common/log/log.h"
 #include "common/text/display.h"
 #include "common/time/time.h"
-#include "coordinator/contracts/task_builder.h"
 #include "coordinator/placement/placement.h"
 #include "coordinator/service/admission.h"
 
@@ -47,11 +46,13 @@ absl::Status JobTable::Resume() {
   for (v1::Job& job : jobs) {
     LogInfo("job ", job.id(), " is still active");
     auto request = std::make_shared<v1::LaunchRequest>();
-    if (const absl::Status read = store_.ReadPayload(job, *request); !read.ok()) {
-      LogWarning("job ", job.id(), " cannot be started where it has not been: ", read.message());
-      request = nullptr;
+    const absl::Status read = store_.ReadPayload(job, *request);
+    absl::StatusOr<TaskBuilder> builder = read.ok() ? TaskBuilder::Create(job, request) : read;
+    if (!builder.ok()) {
+      LogWarning("job ", job.id(),
+                 " cannot be started where it has not been: ", builder.status().message());
     }
-    Activate(std::move(job), std::move(request));
+    Activate(std::move(job), builder.ok() ? std::optional(*std::move(builder)) : std::nullopt);
   }
   return absl::OkStatus();
 }
@@ -72,6 +73,7 @@ bool JobTable::TryLaunch(WaitingLaunch& launch) {
   const v1::LaunchRequest& request = *launch.request;
   bool wait = request.wait();
   v1::Job job;
+  std::optional<TaskBuilder> builder;
   // One transaction, so that two launches that share a store cannot both take a card.
   const absl::Status status = store_.Transaction([&]() -> absl::Status {
     ASSIGN_OR_RETURN(job, Admit(request, launch.user, absl::Now()));
@@ -81,27 +83,28 @@ bool JobTable::TryLaunch(WaitingLaunch& launch) {
     job.set_node_count(job.plan().nodes_size());
     job.set_world_size(job.plan().world_size());
 
-    std::deque<uint32_t>& ports = fleet_.Find(job.plan().nodes(0).name())->reserved_ports;
-    if (ports.empty()) {
-      wait = true;  // Its agent replaces each port that is used.
-      return absl::ResourceExhaustedError("no port is reserved");
+    RETURN_IF_ERROR(AddServices(job));
+    if (!AssignPorts(job)) {
+      wait = true;
+      return absl::ResourceExhaustedError("the agents have yet to reserve more ports");
     }
-    job.mutable_plan()->set_port(ports.front());
-    if (request.dry_run()) return absl::OkStatus();
-    RETURN_IF_ERROR(store_.AddJob(job, request));
-    ports.pop_front();
-    return absl::OkStatus();
+    ASSIGN_OR_RETURN(builder, TaskBuilder::Create(job, launch.request));
+    return request.dry_run() ? absl::OkStatus() : store_.AddJob(job, request);
   });
   if (absl::IsResourceExhausted(status) && wait) return false;
   if (!status.ok()) {
     launch.stream.Finish(status);
   } else if (request.dry_run()) {
-    launch.stream.Reply(DescribeDryRun(std::move(job), request.program()));
+    launch.stream.Reply(DescribeDryRun(std::move(job), *builder));
   } else {
     v1::LaunchResponse response;
     *response.mutable_job() = Summary(job);
     launch.stream.Reply(response);
-    const ActiveJob& active = Activate(std::move(job), launch.request);
+    for (const v1::NodePlan& node : job.plan().nodes()) {
+      std::deque<uint32_t>& reserved = fleet_.Find(node.name())->reserved_ports;
+      reserved.erase(reserved.begin(), reserved.begin() + node.ports_size());
+    }
+    const ActiveJob& active = Activate(std::move(job), std::move(builder));
     for (int i = 0; i < active.machine.job().tasks_size(); ++i) SendOrder(active, i);
     LogInfo("job ", response.job().id(), " of ", launch.user, " starts ",
             Count(response.job().world_size(), "rank"), " on ",
@@ -110,8 +113,25 @@ bool JobTable::TryLaunch(WaitingLaunch& launch) {
   return true;
 }
 
-JobTable::ActiveJob& JobTable::Activate(v1::Job job,
-                                        std::shared_ptr<const v1::LaunchRequest> request) {
+bool JobTable::AssignPorts(v1::Job& job) {
+  bool enough = true;
+  for (int i = 0; i < job.plan().nodes_size(); ++i) {
+    Fleet::Member& member = *fleet_.Find(job.plan().nodes(i).name());
+    const size_t needed = PortsNeeded(job, i);
+    if (needed <= member.reserved_ports.size()) {
+      const auto first = member.reserved_ports.begin();
+      job.mutable_plan()->mutable_nodes(i)->mutable_ports()->Add(first, first + needed);
+    } else {
+      enough = false;
+      v1::CoordinatorMessage message;
+      message.set_ports_wanted(needed);
+      member.Send(message);
+    }
+  }
+  return enough;
+}
+
+JobTable::ActiveJob& JobTable::Activate(v1::Job job, std::optional<TaskBuilder> builder) {
   const uint64_t id = job.id();
   for (int i = 0; i < job.plan().nodes_size(); ++i) {
     if (Fleet::Member* member = fleet_.Find(job.plan().nodes(i).name()))
@@ -124,7 +144,7 @@ JobTable::ActiveJob& JobTable::Activate(v1::Job job,
   ActiveJob& active =
       active_
           .emplace(id,
-                   ActiveJob{{std::move(job), Now(), age}, std::move(request), std::move(timer)})
+                   ActiveJob{{std::move(job), Now(), age}, std::move(builder), std::move(timer)})
           .first->second;
   if (active.machine.deadline()) active.timer->Start(absl::ZeroDuration());
   return active;
@@ -171,9 +191,8 @@ void JobTable::SendOrder(const ActiveJob& active, int node_index) {
   v1::TaskOrder& order = *message.mutable_order();
   order.set_run_id(job.run_id());
   order.set_goal(active.machine.goal());
-  if (order.goal() == v1::TaskOrder::GOAL_RUN && !status.started() && active.request) {
-    *order.mutable_task() = BuildTask(job, active.request->program(), node_index);
-    order.mutable_task()->set_has_upload(!active.request->upload().empty());
+  if (order.goal() == v1::TaskOrder::GOAL_RUN && !status.started() && active.builder) {
+    *order.mutable_task() = active.builder->Build(job, node_index);
   }
   member->Send(message);
 }
@@ -210,16 +229,25 @@ absl::StatusOr<v1::Job> JobTable::Find(uint64_t id) {
 
 std::shared_ptr<const v1::LaunchRequest> JobTable::FindRequest(uint64_t id) const {
   const auto found = active_.find(id);
-  return found == active_.end() ? nullptr : found->second.request;
+  return found == active_.end() || !found->second.builder ? nullptr
+                                                          : found->second.builder->request();
 }
 
 absl::StatusOr<std::vector<NodeView>> JobTable::ViewCluster() {
-  absl::flat_hash_map<std::string, std::map<uint32_t, std::string>> holders;
+  std::vector<NodeView> cluster;
+  absl::flat_hash_map<absl::string_view, NodeView*> by_name;
+  cluster.reserve(fleet_.members().size());
+  for (const auto& [name, member] : fleet_.members()) {
+    by_name[name] = &cluster.emplace_back(NodeView{&member.node, &member.topology});
+  }
   const auto hold = [&](const v1::Job& job) {
     for (const v1::NodePlan& node : job.plan().nodes()) {
+      const auto view = by_name.find(node.name());
+      if (view == by_name.end()) continue;
+      view->second->slots.push_back(job.plan().slot());
       for (const v1::RankPlan& rank : node.ranks()) {
         for (const uint32_t card : rank.cards()) {
-          holders[node.name()][card] = absl::StrCat("job ", job.id(), " rank ", rank.rank());
+          view->second->holders[card] = absl::StrCat("job ", job.id(), " rank ", rank.rank());
         }
       }
     }
@@ -228,12 +256,6 @@ absl::StatusOr<std::vector<NodeView>> JobTable::ViewCluster() {
   if (!tether_.empty()) {
     ASSIGN_OR_RETURN(const std::vector<v1::Job> shared, store_.ActiveJobs());
     std::ranges::for_each(shared, hold);
-  }
-  std::vector<NodeView> cluster;
-  cluster.reserve(fleet_.members().size());
-  for (const auto& [name, member] : fleet_.members()) {
-    NodeView& view = cluster.emplace_back(NodeView{&member.node, &member.topology});
-    if (auto held = holders.extract(name)) view.holders = std::move(held.mapped());
   }
   return cluster;
 }

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "common/rpc/cluster_methods.h"
+#include "coordinator/contracts/task_builder.h"
 #include "coordinator/job/job_machine.h"
 #include "coordinator/placement/node_view.h"
 #include "coordinator/service/fleet.h"
@@ -46,7 +47,7 @@ class JobTable {
  private:
   struct ActiveJob {
     JobMachine machine;
-    std::shared_ptr<const v1::LaunchRequest> request;  // Null if it could not be read back.
+    std::optional<TaskBuilder> builder;  // Empty if the request could not be read back.
     std::unique_ptr<Timer> timer;
   };
   struct WaitingLaunch {
@@ -57,7 +58,9 @@ class JobTable {
 
   // Returns false if the launch should be tried again when there is more room.
   bool TryLaunch(WaitingLaunch& launch);
-  ActiveJob& Activate(v1::Job job, std::shared_ptr<const v1::LaunchRequest> request);
+  // Returns false, and asks for more, if a node has too few ports reserved.
+  bool AssignPorts(v1::Job& job);
+  ActiveJob& Activate(v1::Job job, std::optional<TaskBuilder> builder);
   // Applies `event` to a job's machine, and acts on what has changed. The job may be gone after.
   absl::Status Apply(uint64_t id, const std::function<void(JobMachine&)>& event);
   void SendOrder(const ActiveJob& active, int node_index);
