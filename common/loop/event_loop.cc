@@ -47,6 +47,11 @@ void ReadWatch::SetEnabled(bool enabled) {
   enabled ? event_add(handle(), nullptr) : event_del(handle());
 }
 
+WriteWatch::WriteWatch(EventLoop& loop, int fd, Callback callback)
+    : LoopEvent(loop, fd, EV_WRITE, std::move(callback)) {}
+
+void WriteWatch::Start() { event_add(handle(), nullptr); }
+
 SignalWatch::SignalWatch(EventLoop& loop, int signal, Callback callback)
     : LoopEvent(loop, signal, EV_SIGNAL | EV_PERSIST, std::move(callback)) {
   event_add(handle(), nullptr);

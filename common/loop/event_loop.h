@@ -53,6 +53,13 @@ class ReadWatch : public LoopEvent {
   void SetEnabled(bool enabled);
 };
 
+class WriteWatch : public LoopEvent {
+ public:
+  WriteWatch(EventLoop& loop, int fd, Callback callback);
+  // Calls back once, when `fd` has room.
+  void Start();
+};
+
 class SignalWatch : public LoopEvent {
  public:
   SignalWatch(EventLoop& loop, int signal, Callback callback);
@@ -74,6 +81,9 @@ class EventLoop {
 
   // Runs `callback` soon, in the order of posting. The only method for other threads.
   void Post(Callback callback);
+
+  // For the other parts of libevent, such as its HTTP server.
+  event_base* base() const { return base_.get(); }
 
  private:
   friend class LoopEvent;
