@@ -29,6 +29,9 @@ class Agent {
   // The node takes no jobs until this has been called. No card was sampled before `sampled_since`.
   void SetTopology(v1::Topology topology, std::chrono::steady_clock::time_point sampled_since);
 
+  // Gives the ranks TERM and their grace period.
+  void StopTasks() { tasks_.Reconcile({}); }
+
   // Not OK once the agent has given up, because trying again cannot help.
   const absl::Status& fatal_error() const { return fatal_error_; }
 

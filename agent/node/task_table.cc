@@ -86,6 +86,8 @@ void TaskTable::DownloadAndStart(Entry& entry, v1::Task task) {
 
 void TaskTable::Start(Entry& entry, v1::Task task, Fd upload) {
   LogInfo("starting run ", task.run_id(), " for ", task.user());
+  const absl::Status admitted = options_.admit ? options_.admit(task) : absl::OkStatus();
+  if (!admitted.ok()) return End(entry, admitted.message());
   std::vector<Fd> ports;
   for (const uint32_t port : task.ports()) {
     absl::StatusOr<Fd> socket = ports_.Take(port);

@@ -20,6 +20,8 @@ struct TaskOptions {
   bool allow_root = false;
   // Tasks end with this process. It may share the spool with others like it.
   bool tethered = false;
+  // Optional: asked just before a task starts, which fails instead if the answer is an error.
+  std::function<absl::Status(const v1::Task&)> admit;
 };
 
 // Makes this node's tasks what the coordinator says they should be, and serves their output.

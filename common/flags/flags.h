@@ -52,6 +52,8 @@ class Flags {
   // --config names. The command line beats the file, and the file beats the environment.
   void AllowFileAndEnvironment(std::string prefix) { environment_prefix_ = std::move(prefix); }
 
+  const std::vector<Option>& options() const { return options_; }
+
   void SetFooter(std::string footer) { footer_ = std::move(footer); }
 
   // Returns nothing if the command should run. Otherwise it has printed help or an error, and

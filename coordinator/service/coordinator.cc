@@ -19,14 +19,20 @@ absl::Status NoSuchNode(const std::string& name) {
 Coordinator::Coordinator(EventLoop& loop, Store& store, const Options& options)
     : loop_(loop),
       store_(store),
+      tethered_(!options.tether.empty()),
       fleet_(loop, options.node_timeout,
              {.connected =
                   [this](Fleet::Member& member) {
                     jobs_.OnNodeConnected(member);
                     for (auto& [id, follower] : followers_) follower.OnNodeConnected(member);
                   },
+              .disconnected =
+                  [this](Fleet::Member& member) {
+                    if (tethered_) GiveUpOnTethered(member, "its agent has gone, with its ranks");
+                  },
               .lost =
                   [this](Fleet::Member& member) {
+                    if (tethered_) return GiveUpOnTethered(member, "it has stopped answering");
                     for (auto& [id, follower] : followers_) follower.OnNodeLost(member);
                     jobs_.OnNodeLost(member);
                   },
@@ -83,12 +89,28 @@ void Coordinator::AddRoutes() {
                  });
 }
 
-absl::Status Coordinator::OpenCluster(KeyPair authority, std::string secret) {
+void Coordinator::GiveUpOnTethered(Fleet::Member& member, const std::string& why) {
+  member.node.set_state(v1::NODE_STATE_LOST);
+  for (const auto& [run_id, seat] : std::map(member.seats)) {
+    v1::TaskStatus status;
+    status.set_run_id(run_id);
+    status.set_ended(true);
+    status.set_error(why);
+    jobs_.OnTaskStatus(member, std::move(status));
+  }
+  for (auto& [id, follower] : followers_) follower.GiveUpOnLostNodes();
+}
+
+void Coordinator::AllowJoining(KeyPair authority, std::string secret) {
   router_.HandleUnary(rpc::kJoin, Role::kAnonymous,
                       [this, authority = std::move(authority), secret = std::move(secret)](
                           const Identity&, const v1::JoinRequest& request) {
                         return Join(authority, secret, request);
                       });
+}
+
+absl::Status Coordinator::OpenCluster(KeyPair authority, std::string secret) {
+  AllowJoining(std::move(authority), std::move(secret));
   ASSIGN_OR_RETURN(const auto nodes, store_.Nodes());
   for (const auto& [name, key_fingerprint] : nodes) fleet_.Add(name, key_fingerprint);
   return jobs_.Resume();
@@ -116,7 +138,7 @@ absl::StatusOr<v1::JoinResponse> Coordinator::Join(const KeyPair& authority,
       *response.mutable_certificate_pem(),
       IssueCertificate(authority, request.public_key_pem(), Role::kNode, request.name()));
   if (holder == nullptr) {
-    RETURN_IF_ERROR(store_.AddNode(request.name(), fingerprint));
+    if (!tethered_) RETURN_IF_ERROR(store_.AddNode(request.name(), fingerprint));
     fleet_.Add(request.name(), fingerprint);
     LogInfo("node ", request.name(), " has joined");
   }

@@ -26,10 +26,15 @@ class Coordinator {
   // For coordd: takes up the stored nodes and jobs, and lets hosts join with `secret`.
   absl::Status OpenCluster(KeyPair authority, std::string secret);
 
-  // For coordctl: admits the agent in the same process.
+  // Only the last of these. In coordctl, who has joined is not stored.
+  void AllowJoining(KeyPair authority, std::string secret);
+
+  // For coordctl: admits an agent that it has started.
   void AddLocalNode(const Identity& node) { fleet_.Add(node.name, node.key_fingerprint); }
-  bool IsReady(const Identity& node) {
-    return fleet_.Find(node.name)->node.state() == v1::NODE_STATE_READY;
+  bool IsReady(const Identity& node) { return StateOf(node.name) == v1::NODE_STATE_READY; }
+  v1::NodeState StateOf(const std::string& name) {
+    const Fleet::Member* member = fleet_.Find(name);
+    return member == nullptr ? v1::NODE_STATE_UNSPECIFIED : member->node.state();
   }
 
   const rpc::Router& router() const { return router_; }
@@ -43,6 +48,8 @@ class Coordinator {
   };
 
   void AddRoutes();
+  // A tethered agent never comes back, and its ranks end with its connection.
+  void GiveUpOnTethered(Fleet::Member& member, const std::string& why);
   absl::StatusOr<v1::JoinResponse> Join(const KeyPair& authority, const std::string& secret,
                                         const v1::JoinRequest& request);
   absl::StatusOr<v1::NodeList> ListNodes();
@@ -54,6 +61,7 @@ class Coordinator {
 
   EventLoop& loop_;
   Store& store_;
+  const bool tethered_;
   rpc::Router router_;
   Fleet fleet_;
   JobTable jobs_;

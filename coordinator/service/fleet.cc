@@ -68,10 +68,11 @@ void Fleet::Accept(const Identity& caller, const v1::AgentMessage& hello, Contro
           hello.hello().info().preferred().address());
   member.control = std::move(control);
   member.control.Listen({.message = std::bind_front(&Fleet::OnMessage, this, std::ref(member)),
-                         .closed = [&member](const absl::Status&) {
+                         .closed = [this, &member](const absl::Status&) {
                            LogWarning("node ", member.name(), " has disconnected");
                            member.control = {};
                            member.node.set_state(v1::NODE_STATE_DISCONNECTED);
+                           observer_.disconnected(member);
                          }});
   member.incarnation = hello.hello().incarnation();
   member.reserved_ports.clear();

@@ -41,6 +41,7 @@ class Fleet {
 
   struct Observer {
     std::function<void(Member&)> connected;
+    std::function<void(Member&)> disconnected;
     std::function<void(Member&)> lost;
     std::function<void(Member&, v1::TaskStatus)> task_status;
     Callback room_changed;  // A launch that did not fit may fit now.
