@@ -73,7 +73,8 @@ void TensorFlowContract(TaskDraft& draft);
 // The first node's extra process is the scheduler.
 void MindSporeContract(TaskDraft& draft);
 
-// One rank on each node. Rank 0 starts the head and then runs the program; the others are workers.
+// One rank on each node. Rank 0 runs the program, the others are workers, and the extra is the
+// head.
 void RayContract(TaskDraft& draft);
 
 }  // namespace coord

@@ -65,17 +65,19 @@ absl::Status AdaptSpec(v1::JobSpec& spec) {
 
 absl::Status AddServices(v1::Job& job) {
   v1::Plan& plan = *job.mutable_plan();
-  if (Uses(job.spec(), v1::FRAMEWORK_MINDSPORE)) {
-    v1::RankPlan& scheduler = *plan.mutable_nodes(0)->add_extras();
-    scheduler.set_rank(plan.world_size());
-    scheduler.set_service("scheduler");
-  }
+  const auto add_extra = [&plan](const char* service) {
+    v1::RankPlan& extra = *plan.mutable_nodes(0)->add_extras();
+    extra.set_rank(plan.world_size());
+    extra.set_service(service);
+  };
+  if (Uses(job.spec(), v1::FRAMEWORK_MINDSPORE)) add_extra("scheduler");
   if (Uses(job.spec(), v1::FRAMEWORK_RAY)) {
     if (plan.world_size() != job.node_count()) {
       return absl::InvalidArgumentError(
           "Ray starts its own workers, so it takes one rank on each node; size the job with "
           "--nodes and --cards");
     }
+    add_extra("head");
     for (int i = 1; i < plan.nodes_size(); ++i)
       plan.mutable_nodes(i)->mutable_ranks(0)->set_service("worker");
   }

@@ -66,7 +66,20 @@ def test_every_rank_has_the_sum(four_hosts, network, tmp, activated, framework, 
 
 
 def test_ray_has_every_node_before_its_one_driver_starts(four_hosts, network, tmp, activated):
-    launch = ["launch", "--nodes", 3, "--framework", "ray", "-e", f"RAY_TMPDIR={tmp}"]
+    (tmp / "r").mkdir()
+    for host in network.hosts:  # Ray names its sockets alike on every host.
+        host.run("mount", "-t", "tmpfs", "none", tmp / "r")
+    launch = [
+        "launch",
+        "--nodes",
+        3,
+        "--framework",
+        "ray",
+        "--grace",
+        "1h",
+        "-e",
+        f"RAY_TMPDIR={tmp}/r",
+    ]
     result = four_hosts.ok(*launch, "python3", "-c", RAY, env=activated)
     assert result.by_rank() == {0: [f"3 {2 + 3 + 4}"]}
     assert all(host.pids() == [four_hosts.agents[host.name].process.pid] for host in network.hosts)
