@@ -47,14 +47,9 @@ class OptionsFile : public CLI::ConfigBase {
   }
 };
 
-CLI::Option* Declare(CLI::App& app, const Flags::Option& option) {
-  const auto set = [&option](const CLI::results_t& values) {
-    for (const std::string& value : values) {
-      const absl::Status status = option.set(value);
-      if (status.ok()) continue;
-      throw CLI::ValidationError(option.names.substr(option.names.rfind(',') + 1),
-                                 std::string(status.message()));
-    }
+CLI::Option* Declare(CLI::App& app, const Flags::Option& option, std::vector<std::string>& values) {
+  const auto set = [&values](const CLI::results_t& results) {
+    values = results;
     return true;
   };
   if (option.value_name.empty()) {
@@ -69,6 +64,13 @@ CLI::Option* Declare(CLI::App& app, const Flags::Option& option) {
 }
 
 }  // namespace
+
+std::string Flags::Option::Key() const {
+  for (absl::string_view name : absl::StrSplit(names, ',')) {
+    if (absl::ConsumePrefix(&name, "--")) return std::string(name);
+  }
+  return "";
+}
 
 Flags::Option& Flags::Add(std::string names, std::string value_name, std::string help, Setter set) {
   return options_.emplace_back(
@@ -109,7 +111,22 @@ void Flags::SplitOffRest(std::vector<std::string>& arguments) const {
   arguments.resize(end);
 }
 
-std::optional<int> Flags::Parse(std::vector<std::string> arguments, int misuse_status) const {
+absl::Status Flags::Set(const std::vector<std::vector<std::string>>& values) const {
+  for (const bool first : {true, false}) {
+    for (size_t i = 0; i < options_.size(); ++i) {
+      const Option& option = options_[i];
+      if (option.comes_first != first) continue;
+      for (const std::string& value : values[i]) {
+        RETURN_IF_ERROR(
+            WithContext(option.set(value), option.names.substr(option.names.rfind(',') + 1)));
+      }
+    }
+    if (first && fill_in_) RETURN_IF_ERROR(fill_in_());
+  }
+  return absl::OkStatus();
+}
+
+std::optional<int> Flags::Parse(std::vector<std::string> arguments, int misuse_status) {
   if (rest_ != nullptr) SplitOffRest(arguments);
   CLI::App app(description_, command_);
   app.formatter(std::make_shared<HelpFormatter>(rest_name_));
@@ -118,8 +135,10 @@ std::optional<int> Flags::Parse(std::vector<std::string> arguments, int misuse_s
   if (!absl::StrContains(command_, " ")) {
     app.set_version_flag("--version", absl::StrCat(command_, " ", kVersion), "Show the version");
   }
-  for (const Option& option : options_) {
-    CLI::Option* declared = Declare(app, option);
+  std::vector<std::vector<std::string>> values(options_.size());
+  std::vector<CLI::Option*> declarations;
+  for (size_t i = 0; i < options_.size(); ++i) {
+    CLI::Option* declared = declarations.emplace_back(Declare(app, options_[i], values[i]));
     if (environment_prefix_.empty()) continue;
     const std::string name = absl::AsciiStrToUpper(declared->get_single_name());
     declared->envname(environment_prefix_ + absl::StrReplaceAll(name, {{"-", "_"}}));
@@ -130,16 +149,27 @@ std::optional<int> Flags::Parse(std::vector<std::string> arguments, int misuse_s
     app.config_formatter(std::make_shared<OptionsFile>());
     app.allow_config_extras(CLI::config_extras_mode::error);
   }
+  const auto misuse = [&](absl::string_view message) {
+    std::cerr << command_ << ": " << Printable(message) << "\nSee " << command_ << " --help\n";
+    return misuse_status;
+  };
   try {
     std::ranges::reverse(arguments);
     app.parse(arguments);
-    return std::nullopt;
   } catch (const CLI::Success& request) {
     return app.exit(request);
   } catch (const CLI::Error& error) {
-    std::cerr << command_ << ": " << Printable(error.what()) << "\nSee " << command_ << " --help\n";
-    return misuse_status;
+    return misuse(error.what());
   }
+  for (size_t i = 0; i < options_.size(); ++i) {
+    if (declarations[i]->count() == 0) continue;
+    given_.insert(options_[i].Key());
+    if (!options_[i].answer) continue;
+    std::cout << options_[i].answer();
+    return 0;
+  }
+  const absl::Status status = Set(values);
+  return status.ok() ? std::nullopt : std::optional(misuse(status.message()));
 }
 
 }  // namespace coord

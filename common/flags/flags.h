@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -24,6 +25,12 @@ class Flags {
     bool required = false;
     bool repeatable = false;
     bool takes_several = false;  // As in --files a b c.
+    bool comes_first = false;    // It is set before the step of FillInWith.
+    // For a switch like --help: what to print instead of running the command.
+    std::function<std::string()> answer;
+
+    // Its first long name, without the dashes; empty if it has none.
+    std::string Key() const;
   };
 
   Flags(std::string command, std::string description)
@@ -54,15 +61,29 @@ class Flags {
 
   const std::vector<Option>& options() const { return options_; }
 
+  // `step` runs once the command line has been read, and before its values are set. It can so give
+  // the options values from elsewhere, which the command line's then follow.
+  void FillInWith(std::function<absl::Status()> step) { fill_in_ = std::move(step); }
+
+  // Whether the command line named the flag with this key.
+  bool Given(const std::string& key) const { return given_.contains(key); }
+  // For a subcommand: the flags that came before its name count as given, too.
+  void Continue(const Flags& outer) { given_ = outer.given_; }
+
+  const std::string& command() const { return command_; }
+  std::vector<std::string>* rest() const { return rest_; }
+
   void SetFooter(std::string footer) { footer_ = std::move(footer); }
 
   // Returns nothing if the command should run. Otherwise it has printed help or an error, and
   // returns the status to exit with: 0 or `misuse_status`.
-  std::optional<int> Parse(std::vector<std::string> arguments, int misuse_status = 2) const;
+  std::optional<int> Parse(std::vector<std::string> arguments, int misuse_status = 2);
 
  private:
   // Moves the words after the flags from `arguments` to `rest_`.
   void SplitOffRest(std::vector<std::string>& arguments) const;
+  // `values` has those of each option.
+  absl::Status Set(const std::vector<std::vector<std::string>>& values) const;
 
   std::string command_;
   std::string description_;
@@ -71,6 +92,8 @@ class Flags {
   std::vector<Option> options_;
   std::string rest_name_;
   std::vector<std::string>* rest_ = nullptr;
+  std::function<absl::Status()> fill_in_;
+  std::set<std::string> given_;
 };
 
 }  // namespace coord
