@@ -8,9 +8,11 @@
 
 #include "absl/strings/match.h"
 #include "agent/executor/descendants.h"
+#include "agent/executor/node_environment.h"
 #include "agent/spool/layout.h"
 #include "agent/spool/status_journal.h"
 #include "common/job/conventions.h"
+#include "common/job/environment_rules.h"
 #include "common/os/clock.h"
 #include "common/text/display.h"
 
@@ -43,13 +45,7 @@ void Executor::Run() {
     Publish();
     Enter(Phase::kTerminating);
   });
-  if (const absl::Status started = StartRanks(); started.ok()) {
-    status_.set_started(true);
-    publish_timer_.Start(kPublishDelay);
-  } else {
-    status_.set_error(Printable(started.message()));
-    Enter(Phase::kKilling);
-  }
+  FailIf(Begin());
   loop_.RunUntil([this] { return childless_; });
 
   for (Rank& rank : ranks_) rank.output.Drain();
@@ -60,7 +56,7 @@ void Executor::Run() {
   Publish();
 }
 
-absl::Status Executor::StartRanks() {
+absl::Status Executor::Begin() {
   ASSIGN_OR_RETURN(const JobUser user, JobUser::Resolve(task_.user(), input_.allow_root()));
   ASSIGN_OR_RETURN(scratch_, Scratch::Create(task_.scratch_directory(), user));
   RETURN_IF_ERROR(scratch_->WriteFiles(task_));
@@ -74,8 +70,38 @@ absl::Status Executor::StartRanks() {
   }
   ASSIGN_OR_RETURN(RankStarter starter, RankStarter::Create(task_, user, std::move(directory)));
   starter_.emplace(std::move(starter));
+  if (!DecidesOnNode(task_.program())) return StartRanks();
+  return preparation_.Start(user, [this] {
+    return WorkOutEnvironment(task_, starter_->account_variables(), starter_->directory(),
+                              scratch_->upload_directory());
+  });
+}
+
+void Executor::OnPrepared(int wait_status) {
+  const absl::Status prepared = preparation_.Finish(wait_status, *input_.mutable_task());
+  if (phase_ == Phase::kRunning) {
+    if (!prepared.ok()) status_.set_error_output(preparation_.LastOutput());
+    return FailIf(prepared.ok() ? StartRanks() : prepared);
+  }
+  // Not an error, which would blame this node for the stop; but no success either.
+  for (const v1::Task::Rank& plan : task_.ranks()) {
+    v1::RankStatus& rank = *status_.add_ranks();
+    rank.set_rank(plan.rank());
+    rank.set_stopped_ns(WallNanos());
+  }
+}
+
+absl::Status Executor::StartRanks() {
   for (const v1::Task::Rank& plan : task_.ranks()) RETURN_IF_ERROR(StartRank(plan));
+  status_.set_started(true);
+  publish_timer_.Start(kPublishDelay);
   return absl::OkStatus();
+}
+
+void Executor::FailIf(const absl::Status& failure) {
+  if (failure.ok()) return;
+  status_.set_error(Printable(failure.message()));
+  Enter(Phase::kKilling);
 }
 
 absl::Status Executor::StartRank(const v1::Task::Rank& plan) {
@@ -127,6 +153,7 @@ void Executor::Reap() {
   int wait_status = 0;
   pid_t pid = 0;
   while ((pid = waitpid(-1, &wait_status, WNOHANG)) > 0) {
+    if (pid == preparation_.child()) OnPrepared(wait_status);
     const auto rank = std::ranges::find_if(ranks_, [pid](const Rank& candidate) {
       return candidate.running() && static_cast<pid_t>(candidate.status.pid()) == pid;
     });
@@ -136,7 +163,8 @@ void Executor::Reap() {
   if (childless_) return;
   if (phase_ != Phase::kRunning) {
     SignalDescendants();
-  } else if (std::ranges::none_of(ranks_, &Rank::running) && !linger_timer_.pending()) {
+  } else if (status_.started() && std::ranges::none_of(ranks_, &Rank::running) &&
+             !linger_timer_.pending()) {
     linger_timer_.Start(kLinger);
   }
 }
@@ -165,6 +193,7 @@ void Executor::OnRankExit(Rank& rank, int wait_status) {
 }
 
 void Executor::Enter(Phase phase) {
+  if (preparation_.running()) phase = Phase::kKilling;  // There is no rank to give grace to.
   if (phase <= phase_) return;
   phase_ = phase;
   if (phase == Phase::kTerminating) grace_timer_.Start(absl::Nanoseconds(task_.grace_ns()));

@@ -5,6 +5,7 @@
 #include <set>
 #include <string>
 
+#include "agent/executor/preparation.h"
 #include "agent/executor/rank_output.h"
 #include "agent/executor/rank_process.h"
 #include "agent/executor/scratch.h"
@@ -34,7 +35,10 @@ class Executor {
     RankOutput output;
   };
 
+  absl::Status Begin();
+  void OnPrepared(int wait_status);
   absl::Status StartRanks();
+  void FailIf(const absl::Status& failure);
   absl::Status StartRank(const v1::Task::Rank& plan);
   void OnOutput(const absl::Status& written);
   void OnOrders();
@@ -45,7 +49,7 @@ class Executor {
   void Publish();
 
   const std::string directory_;
-  const v1::ExecutorInput input_;
+  v1::ExecutorInput input_;
   const v1::Task& task_ = input_.task();
   v1::TaskStatus status_;
   Phase phase_ = Phase::kRunning;
@@ -56,6 +60,7 @@ class Executor {
   EventLoop loop_;
   std::optional<Scratch> scratch_;
   std::optional<RankStarter> starter_;
+  Preparation preparation_{loop_};
   std::deque<Rank> ranks_;
   Timer publish_timer_{loop_, [this] { Publish(); }};
   Timer linger_timer_{loop_, [this] { Enter(Phase::kTerminating); }};

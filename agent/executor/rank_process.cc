@@ -52,6 +52,11 @@ bool ExistsOnPath(const std::string& program) {
 
 }  // namespace
 
+std::string CannotEnter(const std::string& directory, int error) {
+  return absl::StrCat("cannot enter the directory ", Quoted(directory), ": ", std::strerror(error),
+                      "; choose another with --chdir, or ship yours with --upload");
+}
+
 absl::StatusOr<RankStarter> RankStarter::Create(const v1::Task& task, const JobUser& user,
                                                 std::string directory) {
   ASSIGN_OR_RETURN(Pipe failures, MakePipe());
@@ -152,8 +157,7 @@ std::optional<std::string> RankStarter::StartError(uint32_t rank) {
     case Step::kSwitchUser:
       return absl::StrCat("cannot become user ", user_.account().name, ": ", cause);
     case Step::kEnterDirectory:
-      return absl::StrCat("cannot enter the directory ", Quoted(directory_), ": ", cause,
-                          "; choose another with --chdir, or ship yours with --upload");
+      return CannotEnter(directory_, failure->error);
     case Step::kExec:
       break;
   }

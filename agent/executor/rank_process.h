@@ -11,6 +11,9 @@
 
 namespace coord::executor {
 
+// What to tell a user whose job's directory gave `error`.
+std::string CannotEnter(const std::string& directory, int error);
+
 // Starts a task's ranks. It does not wait for their exec, which can hang on a network file system.
 class RankStarter {
  public:
@@ -21,6 +24,9 @@ class RankStarter {
 
   // For a rank that has exited: why its command never ran, if it did not.
   std::optional<std::string> StartError(uint32_t rank);
+
+  const auto& account_variables() const { return account_variables_; }
+  const std::string& directory() const { return directory_; }
 
  private:
   enum class Step { kBind, kSwitchUser, kEnterDirectory, kExec };

@@ -1,1 +1,3 @@
-coord_library(common_job SOURCES environment.cc gzip.cc DEPS proto_task)
+coord_library(common_job
+  SOURCES environment.cc environment_rules.cc gzip.cc
+  DEPS common_text proto_task)

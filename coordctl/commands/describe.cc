@@ -97,13 +97,22 @@ std::string DescribeRanks(const v1::Job& job) {
   return text;
 }
 
+std::string DescribeNodeSteps(const v1::Job& job) {
+  std::string text = job.node_steps().empty() ? "" : "\nOn each node, in this order:\n";
+  for (const std::string& step : job.node_steps()) absl::StrAppend(&text, "  ", step, "\n");
+  return text;
+}
+
 std::string DescribeVariables(
     const google::protobuf::RepeatedPtrField<v1::ShownVariable>& variables) {
   std::vector<std::vector<std::string>> rows;
   for (const v1::ShownVariable& variable : variables) {
-    rows.push_back(
-        {"", EnumWords(v1::Origin_Name(variable.origin()), "ORIGIN_"),
-         absl::StrCat(variable.name(), "=", variable.hidden() ? "(hidden)" : variable.value())});
+    const char* remark = !variable.decided_on_node() ? ""
+                         : variable.value().empty()  ? "(decided on the node)"
+                                                     : " (completed on the node)";
+    rows.push_back({"", EnumWords(v1::Origin_Name(variable.origin()), "ORIGIN_"),
+                    absl::StrCat(variable.name(), "=",
+                                 variable.hidden() ? "(hidden)" : variable.value(), remark)});
   }
   return FormatTable(std::move(rows));
 }

@@ -23,6 +23,9 @@ std::vector<std::string> Epilogue(const v1::Job& job);
 // A table of where each rank runs and, if it has started, how it fares; then the plan's notes.
 std::string DescribeRanks(const v1::Job& job);
 
+// Its setup scripts and environment rules under a heading; empty if it has none.
+std::string DescribeNodeSteps(const v1::Job& job);
+
 std::string DescribeVariables(
     const google::protobuf::RepeatedPtrField<v1::ShownVariable>& variables);
 

@@ -24,6 +24,7 @@ std::string DescribeDryRun(const v1::LaunchResponse& response) {
   if (!job.plan().left_out().empty()) text += "\nLeft out:\n";
   for (const std::string& reason : job.plan().left_out())
     absl::StrAppend(&text, "  ", Printable(reason), "\n");
+  text += DescribeNodeSteps(job);
   absl::StrAppend(&text, "\nEvery rank gets:\n", DescribeVariables(response.common_variables()));
   for (const v1::RankEnvironment& rank : response.ranks()) {
     if (rank.variables().empty()) continue;

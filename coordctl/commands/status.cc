@@ -23,7 +23,7 @@ std::string Describe(const v1::Job& job) {
                                   {"Time", RunTime(job)}});
   if (!job.variables().empty())
     absl::StrAppend(&text, "Variables\n", DescribeVariables(job.variables()));
-  absl::StrAppend(&text, "\n", DescribeRanks(job));
+  absl::StrAppend(&text, DescribeNodeSteps(job), "\n", DescribeRanks(job));
   for (const std::string& remark : Epilogue(job)) {
     for (const absl::string_view line : absl::StrSplit("\n" + remark, '\n'))
       absl::StrAppend(&text, Printable(line), "\n");

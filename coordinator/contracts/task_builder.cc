@@ -4,6 +4,7 @@
 #include "common/text/display.h"
 #include "common/text/index_list.h"
 #include "common/time/time.h"
+#include "coordinator/contracts/node_rules.h"
 
 namespace coord {
 namespace {
@@ -112,6 +113,7 @@ v1::Task TaskBuilder::Build(const v1::Job& job, int node_index) const {
   TaskDraft draft(job, job_wide_, node_index, task);
   const v1::JobSpec& spec = job.spec();
   CommonContract(draft);
+  NodeRulesContract(draft);
   DeviceContract(draft);
   // Ray's own workers would inherit these, and take themselves for rank 0.
   if (!Uses(spec, v1::FRAMEWORK_RAY)) TorchContract(draft);
@@ -127,6 +129,7 @@ v1::ShownVariable Show(const v1::Variable& variable) {
   shown.set_name(Printable(variable.name()));
   shown.set_origin(variable.origin());
   shown.set_hidden(variable.secret() || variable.origin() == v1::ORIGIN_INHERITED);
+  shown.set_decided_on_node(variable.decided_on_node());
   if (!shown.hidden()) shown.set_value(Printable(variable.value()));
   return shown;
 }

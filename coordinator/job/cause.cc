@@ -83,7 +83,9 @@ Verdict FindCause(const v1::Job& job, absl::Span<const std::string> silent_nodes
   for (int i = 0; i < job.tasks_size(); ++i) {
     const std::string& node = job.plan().nodes(i).name();
     if (const std::string& error = job.tasks(i).error(); !error.empty()) {
-      return BlameNode(node, absl::StrCat("node ", node, ": ", error));
+      Verdict verdict = BlameNode(node, absl::StrCat("node ", node, ": ", error));
+      verdict.cause.set_last_words(job.tasks(i).error_output());
+      return verdict;
     }
     for (const v1::RankStatus& rank : job.tasks(i).ranks()) {
       const std::optional<Suspect> suspect = Suspicion(rank, node);

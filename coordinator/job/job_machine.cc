@@ -18,6 +18,7 @@ v1::Job Summary(const v1::Job& job) {
   summary.clear_plan();
   summary.clear_tasks();
   summary.clear_variables();
+  summary.clear_node_steps();
   summary.mutable_spec()->clear_hosts();
   return summary;
 }

@@ -6,9 +6,10 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "common/job/conventions.h"
-#include "common/job/environment.h"
+#include "common/job/environment_rules.h"
 #include "common/text/display.h"
 #include "common/time/time.h"
+#include "coordinator/contracts/node_rules.h"
 
 namespace coord {
 namespace {
@@ -70,23 +71,27 @@ absl::StatusOr<v1::Job> Admit(const v1::LaunchRequest& request, const std::strin
   for (const v1::Variable* variable : ResolveEnvironment({&program.variables()})) {
     if (variable->origin() == v1::ORIGIN_EXPLICIT) *job.add_variables() = Show(*variable);
   }
+  for (std::string& step : DescribeNodeSteps(program)) job.add_node_steps(std::move(step));
   return job;
 }
 
-v1::LaunchResponse DescribeDryRun(v1::Job job, const TaskBuilder& builder) {
+absl::StatusOr<v1::LaunchResponse> DescribeDryRun(v1::Job job, const TaskBuilder& builder) {
   job.set_run_id("0-dry-run");
   // Variables that all ranks share are listed once, or the inherited ones would swamp the answer.
   std::map<std::string, v1::Variable> common;
-  const auto each_rank = [&](const auto& visit) {
+  const auto each_rank = [&](const auto& visit) -> absl::Status {
     for (int node = 0; node < job.plan().nodes_size(); ++node) {
-      const v1::Task task = builder.Build(job, node);
+      v1::Task task = builder.Build(job, node);
+      RETURN_IF_ERROR(PreviewRules(task));
       for (const v1::Task::Rank& rank : task.ranks()) {
         visit(node, rank.rank(),
               ResolveEnvironment({&task.program().variables(), &rank.variables()}));
       }
     }
+    return absl::OkStatus();
   };
-  each_rank([&](int, uint32_t rank, const std::vector<const v1::Variable*>& variables) {
+  const auto find_common = [&](int, uint32_t rank,
+                               const std::vector<const v1::Variable*>& variables) {
     if (rank == 0) {
       for (const v1::Variable* variable : variables) common[variable->name()] = *variable;
     }
@@ -95,18 +100,21 @@ v1::LaunchResponse DescribeDryRun(v1::Job job, const TaskBuilder& builder) {
       return own == variables.end() || (*own)->name() != entry.first ||
              (*own)->value() != entry.second.value();
     });
-  });
+  };
+  RETURN_IF_ERROR(each_rank(find_common));
 
   v1::LaunchResponse response;
   for (const auto& [name, variable] : common) *response.add_common_variables() = Show(variable);
-  each_rank([&](int node, uint32_t rank, const std::vector<const v1::Variable*>& variables) {
+  const auto list_own = [&](int node, uint32_t rank,
+                            const std::vector<const v1::Variable*>& variables) {
     v1::RankEnvironment& environment = *response.add_ranks();
     environment.set_rank(rank);
     environment.set_node(job.plan().nodes(node).name());
     for (const v1::Variable* variable : variables) {
       if (!common.contains(variable->name())) *environment.add_variables() = Show(*variable);
     }
-  });
+  };
+  RETURN_IF_ERROR(each_rank(list_own));
   *response.mutable_job() = std::move(job);
   return response;
 }

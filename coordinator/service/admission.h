@@ -15,6 +15,6 @@ absl::StatusOr<v1::Job> Admit(const v1::LaunchRequest& request, const std::strin
                               absl::Time now);
 
 // What `job`, which has a plan, would give each rank.
-v1::LaunchResponse DescribeDryRun(v1::Job job, const TaskBuilder& builder);
+absl::StatusOr<v1::LaunchResponse> DescribeDryRun(v1::Job job, const TaskBuilder& builder);
 
 }  // namespace coord

@@ -95,7 +95,8 @@ bool JobTable::TryLaunch(WaitingLaunch& launch) {
   if (!status.ok()) {
     launch.stream.Finish(status);
   } else if (request.dry_run()) {
-    launch.stream.Reply(DescribeDryRun(std::move(job), *builder));
+    const absl::StatusOr<v1::LaunchResponse> response = DescribeDryRun(std::move(job), *builder);
+    response.ok() ? launch.stream.Reply(*response) : launch.stream.Finish(response.status());
   } else {
     v1::LaunchResponse response;
     *response.mutable_job() = Summary(job);
