@@ -1,4 +1,5 @@
 add_subdirectory(commands)
+add_subdirectory(jobfile)
 add_subdirectory(output)
 add_subdirectory(report)
 add_subdirectory(request)

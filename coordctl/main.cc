@@ -41,9 +41,11 @@ std::string Overview() {
                       "\nSee coordctl COMMAND --help for more.");
 }
 
-int Run(const Entry& entry, std::vector<std::string> arguments, Context& context) {
+int Run(const Entry& entry, std::vector<std::string> arguments, const Flags& outer,
+        Context& context) {
   const std::unique_ptr<Command> command = entry.make();
   Flags flags(absl::StrCat("coordctl ", entry.name), absl::StrCat(entry.summary, "."));
+  flags.Continue(outer);
   command->Declare(flags, context);
   context.DeclareConnection(flags);
   if (const auto status = flags.Parse(std::move(arguments), entry.error_status)) return *status;
@@ -76,7 +78,8 @@ int Main(std::vector<std::string> arguments) {
   }
 
   const auto* entry = std::ranges::find(kCommands, words.empty() ? "" : words[0], &Entry::name);
-  if (entry != std::end(kCommands)) return Run(*entry, {words.begin() + 1, words.end()}, context);
+  if (entry != std::end(kCommands))
+    return Run(*entry, {words.begin() + 1, words.end()}, flags, context);
   Say(words.empty() ? "a command is needed" : "there is no command " + Quoted(words[0]), "\n",
       Overview());
   return kExitError;

@@ -1,3 +1,3 @@
 coord_library(coordctl_request
   SOURCES inherit.cc job_options.cc upload.cc
-  DEPS common_flags common_job common_os common_time proto_cluster_service)
+  DEPS common_flags common_job common_os common_time coordctl_jobfile proto_cluster_service)

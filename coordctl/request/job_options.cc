@@ -120,6 +120,7 @@ absl::Status AddExplicit(const std::string& text, Variables& variables) {
 }  // namespace
 
 void JobOptions::Declare(Flags& flags) {
+  job_file_.Declare(flags);
   DeclareShape(flags);
   DeclareCards(flags);
   DeclareProgram(flags);
@@ -163,7 +164,7 @@ void JobOptions::DeclareCards(Flags& flags) {
 }
 
 void JobOptions::DeclareProgram(Flags& flags) {
-  flags.Add("--framework", "NAME", kFrameworks,
+  flags.Add("--framework", "LIST", kFrameworks,
             [this](const std::string& text) { return SetFrameworks(text, spec_); });
   flags
       .Add("-e,--env", "NAME[=VALUE]", "Set a variable, or pass on yours without showing it",
@@ -217,6 +218,7 @@ absl::StatusOr<v1::LaunchRequest> JobOptions::MakeRequest(
     AddVariable(*program.mutable_variables(), v1::ORIGIN_INHERITED, parts.first, parts.second);
   }
   program.mutable_variables()->MergeFrom(explicit_);
+  RETURN_IF_ERROR(job_file_.Complete(upload_, program));
   return request;
 }
 

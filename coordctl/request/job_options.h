@@ -5,6 +5,7 @@
 
 #include "common/flags/flags.h"
 #include "coord/v1/cluster_service.pb.h"
+#include "coordctl/jobfile/job_file.h"
 
 namespace coord::cli {
 
@@ -23,6 +24,7 @@ class JobOptions {
   void DeclareCards(Flags& flags);
   void DeclareProgram(Flags& flags);
 
+  JobFile job_file_;
   v1::JobSpec spec_;
   std::map<std::string, std::string> labels_;
   std::vector<std::string> command_;

@@ -1,0 +1,153 @@
+#include "coordctl/jobfile/templates.h"
+
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "common/job/environment_rules.h"
+#include "common/text/display.h"
+#include "coordctl/jobfile/document.h"
+
+namespace coord::cli {
+namespace {
+
+using Part = v1::Template::Part;
+
+constexpr char kFileDirectory[] = "file_dir";  // The one fact that no node is asked for.
+
+void AddText(absl::string_view text, v1::Template& pattern) {
+  if (text.empty()) return;
+  const bool continues = !pattern.parts().empty() && pattern.parts().rbegin()->has_text();
+  Part& part = continues ? *pattern.mutable_parts()->rbegin() : *pattern.add_parts();
+  absl::StrAppend(part.mutable_text(), text);
+}
+
+// What stands between "${" and "}". Lower-case names are coord's, so that a slip is caught here.
+absl::StatusOr<Part> ParseHole(absl::string_view inside) {
+  const std::vector<std::string> facts = {
+      fact::kRank, fact::kLocalRank, fact::kWorldSize,    fact::kLocalWorldSize,
+      fact::kNode, fact::kNodeRank,  fact::kNodes,        fact::kJobId,
+      fact::kArch, fact::kVendor,    fact::kSitePackages, kFileDirectory};
+  Part part;
+  const std::vector<absl::string_view> halves = absl::StrSplit(inside, absl::MaxSplits(":-", 1));
+  absl::string_view name = halves[0];
+  if (halves.size() > 1) part.set_fallback(std::string(halves[1]));
+  const bool is_variable =
+      absl::ConsumePrefix(&name, "env.") || std::ranges::any_of(name, absl::ascii_isupper);
+  if (!IsVariableName(name) || absl::StrContains(part.fallback(), '$')) {
+    return absl::InvalidArgumentError(absl::StrCat(Quoted(absl::StrCat("${", inside, "}")),
+                                                   " is neither ${NAME} nor ${NAME:-plain text}"));
+  }
+  if (is_variable) {
+    part.set_variable(std::string(name));
+  } else if (std::ranges::count(facts, name) > 0) {
+    part.set_fact(std::string(name));
+  } else {
+    return absl::InvalidArgumentError(absl::StrCat("unknown value ${", name,
+                                                   "} (a variable of that name is ${env.", name,
+                                                   "})", Suggestion(name, facts)));
+  }
+  return part;
+}
+
+absl::StatusOr<v1::Template> Parse(absl::string_view text) {
+  v1::Template pattern;
+  for (size_t dollar = 0; (dollar = text.find('$')) != absl::string_view::npos;) {
+    AddText(text.substr(0, dollar), pattern);
+    text.remove_prefix(dollar + 1);
+    if (absl::ConsumePrefix(&text, "{")) {
+      const size_t end = text.find('}');
+      if (end == absl::string_view::npos) return absl::InvalidArgumentError("a ${ has no }");
+      ASSIGN_OR_RETURN(*pattern.add_parts(), ParseHole(text.substr(0, end)));
+      text.remove_prefix(end + 1);
+    } else if (!text.empty() &&
+               (absl::ascii_isalpha(text[0]) || absl::StrContains("_(", text[0]))) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("no shell reads ", Quoted(absl::StrCat("$", text)),
+                       "; write ${NAME} for a variable, or $$ for a dollar sign"));
+    } else {
+      absl::ConsumePrefix(&text, "$");
+      AddText("$", pattern);
+    }
+  }
+  AddText(text, pattern);
+  return pattern;
+}
+
+}  // namespace
+
+std::string JoinPath(absl::string_view directory, absl::string_view path) {
+  if (absl::StartsWith(path, "/")) return std::string(path);
+  directory = absl::StripSuffix(directory, "/");
+  while (!path.empty()) {
+    const absl::string_view first = path.substr(0, path.find('/'));
+    if (!first.empty() && first != "." && first != "..") break;
+    if (first == "..") directory = directory.substr(0, directory.rfind('/'));
+    path.remove_prefix(std::min(first.size() + 1, path.size()));
+  }
+  return absl::StrCat(directory, path.empty() && !directory.empty() ? "" : "/", path);
+}
+
+std::optional<std::string> PathWithin(absl::string_view directory, absl::string_view path) {
+  if (directory.empty() || !absl::ConsumePrefix(&path, absl::StripSuffix(directory, "/")))
+    return std::nullopt;
+  if (!path.empty() && path[0] != '/') return std::nullopt;
+  return std::string(path);
+}
+
+absl::StatusOr<v1::Template> TemplateReader::Read(absl::string_view text) const {
+  ASSIGN_OR_RETURN(const v1::Template written, Parse(text));
+  v1::Template pattern;
+  for (int i = 0; i < written.parts_size(); ++i) {
+    if (written.parts(i).has_text()) {
+      AddText(written.parts(i).text(), pattern);
+    } else if (written.parts(i).fact() != kFileDirectory) {
+      *pattern.add_parts() = written.parts(i);
+    } else {
+      // Whether the path is in the upload depends on how it goes on.
+      std::string path = directory_;
+      if (i + 1 < written.parts_size() && absl::StartsWith(written.parts(i + 1).text(), "/")) {
+        const std::string& rest = written.parts(++i).text();
+        path = JoinPath(directory_, "." + rest);
+        if (absl::EndsWith(rest, "/") && !absl::EndsWith(path, "/")) path += '/';
+      }
+      const std::optional<std::string> uploaded = PathWithin(upload_, path);
+      if (uploaded) pattern.add_parts()->set_fact(fact::kUpload);
+      AddText(uploaded.value_or(path), pattern);
+    }
+  }
+  return pattern;
+}
+
+absl::StatusOr<v1::Template> TemplateReader::ReadPath(absl::string_view text) const {
+  if (text.empty()) return absl::InvalidArgumentError("a path is empty");
+  if (text == "~" || absl::StartsWith(text, "~/"))
+    return Read(absl::StrCat("${HOME}", text.substr(1)));
+  if (text[0] == '/' || text[0] == '$') return Read(text);
+  return Read(absl::StrCat("${", kFileDirectory, "}/", text));
+}
+
+std::vector<absl::string_view> SplitPathList(absl::string_view text) {
+  std::vector<absl::string_view> entries;
+  size_t start = 0;
+  bool in_hole = false;
+  for (size_t i = 0; i <= text.size(); ++i) {
+    if (i == text.size() || (text[i] == ':' && !in_hole)) {
+      if (i > start) entries.push_back(text.substr(start, i - start));
+      start = i + 1;
+    } else if (text[i] == '}' || text.substr(i, 2) == "${") {
+      in_hole = text[i] == '$';
+    }
+  }
+  return entries;
+}
+
+bool IsVariableName(absl::string_view name) {
+  return !name.empty() && std::ranges::all_of(name, [](char c) {
+    return absl::ascii_isalnum(c) || absl::StrContains("_.-", c);
+  });
+}
+
+}  // namespace coord::cli
