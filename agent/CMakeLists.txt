@@ -1,6 +1,7 @@
 add_subdirectory(discovery)
 add_subdirectory(executor)
 add_subdirectory(node)
+add_subdirectory(pmi)
 add_subdirectory(spool)
 
 coord_program(coord-agent SOURCES main.cc DEPS agent_discovery agent_node common_flags common_grpc)

@@ -23,8 +23,8 @@ need_packages() {
 build() {
   need_packages ccache cmake g++ mold ninja-build pkg-config \
     libabsl-dev libc-ares-dev libcli11-dev libevent-dev libgrpc++-dev libhwloc-dev \
-    libprotobuf-dev libre2-dev libspdlog-dev libsqlite3-dev libssl-dev libyaml-cpp-dev \
-    protobuf-compiler zlib1g-dev
+    libpmix-dev libprotobuf-dev libre2-dev libspdlog-dev libsqlite3-dev libssl-dev \
+    libyaml-cpp-dev protobuf-compiler zlib1g-dev
   cmake --preset "$1" --log-level=WARNING >/dev/null
   cmake --build "$2" --parallel "$(nproc)"
 }

@@ -9,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "common/job/conventions.h"
 #include "common/text/display.h"
 
 namespace coord::executor {
@@ -80,7 +81,8 @@ v1::LastWords ErrorTail::LastWords(int64_t now_ns) const {
   size_t first = lines.size() - std::min(lines.size(), kPlainLines);
   v1::LastWords words;
   for (size_t i = lines.size(); i-- > 0 && recent(lines[i]);) {
-    if (!absl::StrContains(lines[i].text, kTraceback)) continue;
+    const std::string& text = lines[i].text;
+    if (!absl::StrContains(text, kTraceback) && !absl::StrContains(text, kMpiGuardText)) continue;
     first = i;
     words.set_error_ns(lines[i].time_ns);
     break;

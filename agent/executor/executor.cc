@@ -49,6 +49,15 @@ void Executor::Run() {
   loop_.RunUntil([this] { return childless_; });
 
   for (Rank& rank : ranks_) rank.output.Drain();
+  if (!status_.started() && status_.error().empty()) {
+    // Not an error, which would blame this node for the stop; but no success either.
+    for (const v1::Task::Rank& plan : task_.ranks()) {
+      v1::RankStatus& rank = *status_.add_ranks();
+      rank.set_rank(plan.rank());
+      rank.set_stopped_ns(WallNanos());
+    }
+  }
+  pmi_.reset();
   if (scratch_ && !scratch_->Remove()) {
     status_.add_notes("the files that the job wrote are left in " + task_.scratch_directory());
   }
@@ -70,7 +79,7 @@ absl::Status Executor::Begin() {
   }
   ASSIGN_OR_RETURN(RankStarter starter, RankStarter::Create(task_, user, std::move(directory)));
   starter_.emplace(std::move(starter));
-  if (!DecidesOnNode(task_.program())) return StartRanks();
+  if (!DecidesOnNode(task_.program())) return WireUp();
   return preparation_.Start(user, [this] {
     return WorkOutEnvironment(task_, starter_->account_variables(), starter_->directory(),
                               scratch_->upload_directory());
@@ -79,22 +88,22 @@ absl::Status Executor::Begin() {
 
 void Executor::OnPrepared(int wait_status) {
   const absl::Status prepared = preparation_.Finish(wait_status, *input_.mutable_task());
-  if (phase_ == Phase::kRunning) {
-    if (!prepared.ok()) status_.set_error_output(preparation_.LastOutput());
-    return FailIf(prepared.ok() ? StartRanks() : prepared);
-  }
-  // Not an error, which would blame this node for the stop; but no success either.
-  for (const v1::Task::Rank& plan : task_.ranks()) {
-    v1::RankStatus& rank = *status_.add_ranks();
-    rank.set_rank(plan.rank());
-    rank.set_stopped_ns(WallNanos());
-  }
+  if (phase_ != Phase::kRunning) return;
+  if (!prepared.ok()) status_.set_error_output(preparation_.LastOutput());
+  FailIf(prepared.ok() ? WireUp() : prepared);
+}
+
+absl::Status Executor::WireUp() {
+  if (!task_.has_wireup()) return StartRanks();
+  PmiProcess::Observer observer{.ready = [this] { FailIf(StartRanks()); },
+                                .changed = [this](bool urgent) { PublishSoon(urgent); }};
+  return pmi_.emplace(loop_, task_, starter_->user(), status_, observer).Start(directory_);
 }
 
 absl::Status Executor::StartRanks() {
   for (const v1::Task::Rank& plan : task_.ranks()) RETURN_IF_ERROR(StartRank(plan));
   status_.set_started(true);
-  publish_timer_.Start(kPublishDelay);
+  PublishSoon(/*urgent=*/false);
   return absl::OkStatus();
 }
 
@@ -104,7 +113,7 @@ void Executor::FailIf(const absl::Status& failure) {
   Enter(Phase::kKilling);
 }
 
-absl::Status Executor::StartRank(const v1::Task::Rank& plan) {
+absl::Status Executor::StartRank(v1::Task::Rank plan) {
   Rank& rank =
       ranks_.emplace_back(*status_.add_ranks(), loop_,
                           spool::OutputWriter(directory_, plan.rank(), input_.segment_bytes()),
@@ -112,6 +121,7 @@ absl::Status Executor::StartRank(const v1::Task::Rank& plan) {
   rank.status.set_rank(plan.rank());
   ASSIGN_OR_RETURN(const Fd out, rank.output.OpenPipe(v1::CHANNEL_STDOUT));
   ASSIGN_OR_RETURN(const Fd err, rank.output.OpenPipe(v1::CHANNEL_STDERR));
+  const Fd inherited = pmi_ ? pmi_->Equip(*plan.mutable_variables()) : Fd();
   ASSIGN_OR_RETURN(const pid_t pid, starter_->Start(plan, out.get(), err.get()));
   rank.status.set_pid(pid);
   rank.status.set_state(v1::RANK_STATE_RUNNING);
@@ -159,12 +169,15 @@ void Executor::Reap() {
     });
     if (rank != ranks_.end()) OnRankExit(*rank, wait_status);
   }
+  const bool ranks_are_done = (status_.started() || phase_ != Phase::kRunning) &&
+                              std::ranges::none_of(ranks_, &Rank::running);
+  if (pmi_) pmi_->Drain();
+  if (pmi_ && (ranks_are_done || phase_ == Phase::kKilling)) pmi_->Stop();
   childless_ = pid < 0;
   if (childless_) return;
   if (phase_ != Phase::kRunning) {
     SignalDescendants();
-  } else if (status_.started() && std::ranges::none_of(ranks_, &Rank::running) &&
-             !linger_timer_.pending()) {
+  } else if (ranks_are_done && !linger_timer_.pending()) {
     linger_timer_.Start(kLinger);
   }
 }
@@ -185,11 +198,7 @@ void Executor::OnRankExit(Rank& rank, int wait_status) {
       *status.mutable_last_words() = std::move(words);
     }
   }
-  if (failed && phase_ == Phase::kRunning) {
-    publish_timer_.Start(absl::ZeroDuration());
-  } else if (!publish_timer_.pending()) {
-    publish_timer_.Start(kPublishDelay);
-  }
+  PublishSoon(/*urgent=*/failed && phase_ == Phase::kRunning);
 }
 
 void Executor::Enter(Phase phase) {
@@ -227,6 +236,11 @@ void Executor::SignalDescendants() {
       kill(target, SIGCONT);  // A suspended process could not act on it.
     }
   }
+}
+
+void Executor::PublishSoon(bool urgent) {
+  if (urgent) return publish_timer_.Start(absl::ZeroDuration());
+  if (!publish_timer_.pending()) publish_timer_.Start(kPublishDelay);
 }
 
 void Executor::Publish() {

@@ -5,6 +5,7 @@
 #include <set>
 #include <string>
 
+#include "agent/executor/pmi_process.h"
 #include "agent/executor/preparation.h"
 #include "agent/executor/rank_output.h"
 #include "agent/executor/rank_process.h"
@@ -37,15 +38,17 @@ class Executor {
 
   absl::Status Begin();
   void OnPrepared(int wait_status);
+  absl::Status WireUp();
   absl::Status StartRanks();
   void FailIf(const absl::Status& failure);
-  absl::Status StartRank(const v1::Task::Rank& plan);
+  absl::Status StartRank(v1::Task::Rank plan);
   void OnOutput(const absl::Status& written);
   void OnOrders();
   void Reap();
   void OnRankExit(Rank& rank, int wait_status);
   void Enter(Phase phase);
   void SignalDescendants();
+  void PublishSoon(bool urgent);
   void Publish();
 
   const std::string directory_;
@@ -61,6 +64,7 @@ class Executor {
   std::optional<Scratch> scratch_;
   std::optional<RankStarter> starter_;
   Preparation preparation_{loop_};
+  std::optional<PmiProcess> pmi_;
   std::deque<Rank> ranks_;
   Timer publish_timer_{loop_, [this] { Publish(); }};
   Timer linger_timer_{loop_, [this] { Enter(Phase::kTerminating); }};

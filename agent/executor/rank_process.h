@@ -25,6 +25,7 @@ class RankStarter {
   // For a rank that has exited: why its command never ran, if it did not.
   std::optional<std::string> StartError(uint32_t rank);
 
+  const JobUser& user() const { return user_; }
   const auto& account_variables() const { return account_variables_; }
   const std::string& directory() const { return directory_; }
 

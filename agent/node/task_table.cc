@@ -38,9 +38,12 @@ TaskTable::TaskTable(EventLoop& loop, rpc::Channel& coordinator, PortPool& ports
 
 TaskTable::Entry& TaskTable::Add(const std::string& run_id) {
   Entry& entry = tasks_[run_id];
-  entry.handle = std::make_unique<TaskHandle>(
-      loop_, options_.spool, run_id,
-      [this, &entry](bool changed) { OnNews(*entry.handle, changed); });
+  entry.handle =
+      std::make_unique<TaskHandle>(loop_, options_.spool, run_id, [this, &entry](bool changed) {
+        entry.fences->Wake(entry.handle->status().started());
+        OnNews(*entry.handle, changed);
+      });
+  entry.fences.emplace(loop_, coordinator_, options_.spool, run_id);
   return entry;
 }
 

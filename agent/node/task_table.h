@@ -6,6 +6,7 @@
 #include <set>
 #include <string>
 
+#include "agent/node/fence_relay.h"
 #include "agent/node/output_sender.h"
 #include "agent/node/port_pool.h"
 #include "agent/node/task_handle.h"
@@ -42,6 +43,7 @@ class TaskTable {
  private:
   struct Entry {
     std::unique_ptr<TaskHandle> handle;
+    std::optional<FenceRelay> fences;
     rpc::Stream<v1::UploadPiece, v1::FetchUploadRequest> download;
     std::chrono::steady_clock::time_point created = std::chrono::steady_clock::now();
     bool has_had_reader = false;

@@ -1,3 +1,3 @@
 coord_library(agent_spool
-  SOURCES output_log.cc retention.cc status_journal.cc
+  SOURCES fence_socket.cc output_log.cc retention.cc status_journal.cc
   DEPS common_os proto_task)

@@ -18,6 +18,10 @@ inline constexpr int kUnwindSeconds = 5;
 // Starts the name of each rank's error file, in its task's scratch directory.
 inline constexpr char kErrorFilePrefix[] = "error-";
 
+// What an MPI library is made to print when its job was launched without MPI. It may hold no colon
+// or comma, which the libraries would take for separators.
+inline constexpr char kMpiGuardText[] = "this MPI program needs coordctl launch --framework mpi";
+
 // Exit statuses of a job, beside those of its ranks. They follow timeout(1) and the shell.
 inline constexpr int kExitTimedOut = 124;
 inline constexpr int kExitLauncherError = 125;

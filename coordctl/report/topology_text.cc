@@ -8,9 +8,9 @@
 #include "absl/strings/str_split.h"
 #include "common/text/display.h"
 #include "common/text/host_list.h"
+#include "common/text/host_names.h"
 #include "common/text/table.h"
 #include "coordctl/report/host_groups.h"
-#include "coordctl/report/host_names.h"
 #include "coordctl/report/links.h"
 #include "coordctl/report/topology.h"
 

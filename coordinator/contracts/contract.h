@@ -19,6 +19,7 @@ struct JobWide {
 
   google::protobuf::RepeatedPtrField<v1::Task::File> files;
   std::string tensorflow_workers;
+  v1::Wireup wireup;
 };
 
 // One node's task, while the contracts fill it in.
@@ -63,6 +64,16 @@ void DeviceContract(TaskDraft& draft);
 
 // PyTorch's env:// and torchelastic, which DeepSpeed and Accelerate also read.
 void TorchContract(TaskDraft& draft);
+
+// What the next three have coord-pmi serve, on whichever node.
+v1::Wireup DescribeWireup(const v1::Job& job);
+void MpiContract(TaskDraft& draft);
+void HorovodContract(TaskDraft& draft);  // With MpiContract.
+void HorovodGlooContract(TaskDraft& draft);
+
+// For a job without MpiContract. Left alone, each rank of an MPI program would succeed as a world
+// of one; this makes MPI_Init fail.
+void MpiGuardContract(TaskDraft& draft);
 
 void JaxContract(TaskDraft& draft);
 

@@ -104,6 +104,7 @@ absl::StatusOr<TaskBuilder> TaskBuilder::Create(const v1::Job& job,
         absl::StrCat("TF_CONFIG for ", job.world_size(),
                      " ranks would pass the kernel's limit of 128 KiB; use --cards-per-rank all"));
   }
+  job_wide.wireup = DescribeWireup(job);
   return builder;
 }
 
@@ -117,6 +118,9 @@ v1::Task TaskBuilder::Build(const v1::Job& job, int node_index) const {
   DeviceContract(draft);
   // Ray's own workers would inherit these, and take themselves for rank 0.
   if (!Uses(spec, v1::FRAMEWORK_RAY)) TorchContract(draft);
+  UsesMpi(spec) ? MpiContract(draft) : MpiGuardContract(draft);
+  if (Uses(spec, v1::FRAMEWORK_HOROVOD)) HorovodContract(draft);
+  if (Uses(spec, v1::FRAMEWORK_HOROVOD_GLOO)) HorovodGlooContract(draft);
   if (Uses(spec, v1::FRAMEWORK_JAX)) JaxContract(draft);
   if (Uses(spec, v1::FRAMEWORK_MINDSPORE)) MindSporeContract(draft);
   if (Uses(spec, v1::FRAMEWORK_RAY)) RayContract(draft);

@@ -1,3 +1,3 @@
 coord_library(coordinator_job
-  SOURCES cause.cc job_machine.cc
+  SOURCES cause.cc job_machine.cc mpi_progress.cc
   DEPS common_job common_text common_time proto_agent_service proto_job)

@@ -6,9 +6,11 @@
 #include <optional>
 #include <tuple>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "common/job/conventions.h"
 #include "common/text/display.h"
+#include "coordinator/job/mpi_progress.h"
 
 namespace coord {
 namespace {
@@ -25,7 +27,13 @@ struct Suspect {
   auto order() const { return std::tuple(evidence, onset_ns, rank->rank()); }
 };
 
-std::optional<Suspect> Suspicion(const v1::RankStatus& rank, const std::string& node) {
+std::optional<Suspect> Suspicion(const v1::RankStatus& rank, const std::string& node,
+                                 const MpiProgress& mpi) {
+  if (const std::optional<MpiFault> fault = mpi.FaultOf(rank)) {
+    // MPI libraries abort by themselves when they lose a peer.
+    return Suspect{BlamesPeer(rank) ? Evidence::kCircumstantial : Evidence::kOwnFailure,
+                   fault->time_ns, &rank, &node};
+  }
   if (rank.state() != v1::RANK_STATE_EXITED || rank.exit_code() == 0) return std::nullopt;
   if (!rank.start_error().empty()) return Suspect{Evidence::kNeverStarted, 0, &rank, &node};
   const int64_t error_ns = rank.last_words().error_ns();
@@ -38,6 +46,9 @@ std::optional<Suspect> Suspicion(const v1::RankStatus& rank, const std::string& 
 
 std::string HowItEnded(const v1::RankStatus& rank) {
   if (!rank.start_error().empty()) return ": " + rank.start_error();
+  if (absl::StrContains(rank.last_words().text(), kMpiGuardText)) {
+    return " called MPI_Init in a job without MPI; add --framework mpi";
+  }
   if (rank.signal() == 0) return absl::StrCat(" exited with status ", rank.exit_code());
   const int signal = static_cast<int>(rank.signal());
   if (!FailedByItself(rank) && (signal == SIGTERM || signal == SIGKILL)) {
@@ -79,6 +90,8 @@ bool BlamesPeer(const v1::RankStatus& rank) {
 }
 
 Verdict FindCause(const v1::Job& job, absl::Span<const std::string> silent_nodes) {
+  MpiProgress mpi;
+  for (const v1::TaskStatus& task : job.tasks()) mpi.Observe(task);
   std::optional<Suspect> prime;
   for (int i = 0; i < job.tasks_size(); ++i) {
     const std::string& node = job.plan().nodes(i).name();
@@ -88,7 +101,7 @@ Verdict FindCause(const v1::Job& job, absl::Span<const std::string> silent_nodes
       return verdict;
     }
     for (const v1::RankStatus& rank : job.tasks(i).ranks()) {
-      const std::optional<Suspect> suspect = Suspicion(rank, node);
+      const std::optional<Suspect> suspect = Suspicion(rank, node, mpi);
       if (suspect && (!prime || suspect->order() < prime->order())) prime = suspect;
     }
   }
@@ -100,15 +113,16 @@ Verdict FindCause(const v1::Job& job, absl::Span<const std::string> silent_nodes
   if (!prime) return BlameNode("", job.stop().reason());
 
   const v1::RankStatus& rank = *prime->rank;
-  Verdict verdict{.exit_code = rank.exit_code()};
+  const std::optional<MpiFault> fault = mpi.FaultOf(rank);
+  Verdict verdict{.exit_code = fault ? fault->exit_code : rank.exit_code()};
   verdict.cause.set_node(*prime->node);
   verdict.cause.set_rank(rank.rank());
   verdict.cause.set_last_words(rank.last_words().text());
-  verdict.cause.set_summary(
-      absl::StrCat("rank ", rank.rank(), " on ", *prime->node, HowItEnded(rank),
-                   rank.last_words().blames_peer()
-                       ? " after losing a connection" + WhoLeftFirst(job, rank.ended_ns())
-                       : ""));
+  verdict.cause.set_summary(absl::StrCat(
+      "rank ", rank.rank(), " on ", *prime->node, fault ? " " + fault->deed : HowItEnded(rank),
+      rank.last_words().blames_peer()
+          ? " after losing a connection" + WhoLeftFirst(job, rank.ended_ns())
+          : ""));
   return verdict;
 }
 

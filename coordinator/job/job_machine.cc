@@ -32,6 +32,7 @@ JobMachine::JobMachine(v1::Job job, Instant now, absl::Duration age)
       has_services_ = has_services_ || !process->service().empty();
     }
     working_count_ += IsWorking(i) ? 1 : 0;
+    mpi_.Observe(task);
     unstarted_count_ += task.started() ? 0 : 1;
     unended_count_ += task.ended() ? 0 : 1;
   }
@@ -55,6 +56,8 @@ void JobMachine::OnTaskStatus(int node, v1::TaskStatus status, Instant now) {
   silent_[node] = false;
 
   if (!task.error().empty()) BeginStopping(v1::JOB_STATE_FAILED, "a node failed");
+  mpi_.Observe(task);
+  if (mpi_.is_broken()) BeginStopping(v1::JOB_STATE_FAILED, "a rank failed");
   for (const v1::RankStatus& rank : task.ranks()) {
     if (FailedByItself(rank) && BlamesPeer(rank)) {
       if (!culprit_due_at_) culprit_due_at_ = now + std::chrono::seconds(kUnwindSeconds);
@@ -151,6 +154,10 @@ void JobMachine::Finish() {
   }
 
   if (culprit_due_at_) BeginStopping(v1::JOB_STATE_FAILED, "");
+  if (UsesMpi(job_.spec()) && !mpi_.has_begun() && !job_.has_stop()) {
+    job_.spec().mpi_optional() ? job_.add_notes("no rank joined the others in MPI_Init")
+                               : BeginStopping(v1::JOB_STATE_FAILED, kMpiNeverBegun);
+  }
   job_.set_state(job_.has_stop() ? job_.stop().final_state() : v1::JOB_STATE_SUCCEEDED);
   if (state() == v1::JOB_STATE_SUCCEEDED) {
     job_.set_exit_code(0);

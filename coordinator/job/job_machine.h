@@ -7,6 +7,7 @@
 #include "absl/time/time.h"
 #include "coord/v1/agent_service.pb.h"
 #include "coord/v1/job.pb.h"
+#include "coordinator/job/mpi_progress.h"
 
 namespace coord {
 
@@ -51,6 +52,7 @@ class JobMachine {
   int unended_count_ = 0;
   bool has_services_ = false;
   int working_count_ = 0;  // Tasks in which more than services is left to run.
+  MpiProgress mpi_;
   std::optional<Instant> timeout_at_;
   // Set while the only failures so far blame a peer, which has until then to show itself.
   std::optional<Instant> culprit_due_at_;

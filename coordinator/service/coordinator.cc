@@ -40,6 +40,7 @@ Coordinator::Coordinator(EventLoop& loop, Store& store, const Options& options)
               .room_changed = [this] { jobs_.OnRoomChanged(); }}),
       jobs_(loop, store, fleet_, options.tether,
             [this](const v1::Job& job, int node_index) {
+              TellFences(job, node_index);
               for (auto& [id, follower] : followers_) {
                 if (follower.job() == job.id()) follower.OnJobChanged(job, node_index);
               }
@@ -79,6 +80,7 @@ void Coordinator::AddRoutes() {
 
   router_.Handle(rpc::kControl, Role::kNode, std::bind_front(&Fleet::Accept, &fleet_));
   router_.Handle(rpc::kFetchUpload, Role::kNode, std::bind_front(&Coordinator::SendUpload, this));
+  router_.Handle(rpc::kJoinFences, Role::kNode, std::bind_front(&Coordinator::JoinFences, this));
   router_.Handle(rpc::kSendOutput, Role::kNode,
                  [this](Caller caller, const auto& opening, auto stream) {
                    const absl::StatusOr<Fleet::Member*> member = fleet_.Authenticate(caller);
@@ -214,13 +216,21 @@ void Coordinator::Follow(v1::FollowRequest request, Follower::Caller caller) {
       .first->second.OnJobChanged(*job, -1);
 }
 
+absl::StatusOr<Fleet::Seat> Coordinator::FindSeat(const Identity& caller,
+                                                  const std::string& run_id) {
+  ASSIGN_OR_RETURN(const Fleet::Member* member, fleet_.Authenticate(caller));
+  const auto seat = member->seats.find(run_id);
+  if (seat == member->seats.end())
+    return absl::NotFoundError("this node has no part in such a run");
+  return seat->second;
+}
+
 void Coordinator::SendUpload(const Identity& caller, const v1::FetchUploadRequest& request,
                              UploadStream stream) {
-  const absl::StatusOr<Fleet::Member*> member = fleet_.Authenticate(caller);
-  if (!member.ok()) return stream.Finish(member.status());
-  const auto seat = (*member)->seats.find(request.run_id());
-  auto launch = seat == (*member)->seats.end() ? nullptr : jobs_.FindRequest(seat->second.job);
-  if (!launch) return stream.Finish(absl::NotFoundError("this node has no part in such a run"));
+  const absl::StatusOr<Fleet::Seat> seat = FindSeat(caller, request.run_id());
+  if (!seat.ok()) return stream.Finish(seat.status());
+  auto launch = jobs_.FindRequest(seat->job);
+  if (!launch) return stream.Finish(absl::NotFoundError("the coordinator no longer has it"));
 
   const uint64_t id = next_call_++;
   Download& download = downloads_[id] = {std::move(launch), 0, std::move(stream)};
@@ -235,6 +245,24 @@ void Coordinator::SendUpload(const Identity& caller, const v1::FetchUploadReques
   download.stream.Listen(
       {.closed = [this, id](const absl::Status&) { downloads_.erase(id); }, .drained = send_next});
   send_next();
+}
+
+void Coordinator::JoinFences(const Identity& caller, const v1::FencePiece& opening,
+                             rpc::FenceStream stream) {
+  const absl::StatusOr<Fleet::Seat> seat = FindSeat(caller, opening.run_id());
+  if (!seat.ok()) return stream.Finish(seat.status());
+  fences_.try_emplace(seat->job, *jobs_.FindActive(seat->job))
+      .first->second.Accept(seat->node_index, std::move(stream));
+}
+
+void Coordinator::TellFences(const v1::Job& job, int node_index) {
+  const auto hub = fences_.find(job.id());
+  if (hub == fences_.end()) return;
+  if (IsFinal(job.state())) {
+    fences_.erase(hub);
+  } else if (node_index >= 0) {
+    hub->second.OnTaskStatus(node_index);
+  }
 }
 
 }  // namespace coord

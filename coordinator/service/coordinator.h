@@ -6,6 +6,7 @@
 
 #include "common/rpc/router.h"
 #include "common/tls/certificates.h"
+#include "coordinator/service/fence_hub.h"
 #include "coordinator/service/fleet.h"
 #include "coordinator/service/follower.h"
 #include "coordinator/service/job_table.h"
@@ -56,8 +57,11 @@ class Coordinator {
   absl::StatusOr<v1::ClusterTopology> GetTopology(const v1::GetTopologyRequest& request);
   absl::StatusOr<v1::Node> RemoveNode(const std::string& name);
   void Follow(v1::FollowRequest request, Follower::Caller caller);
+  absl::StatusOr<Fleet::Seat> FindSeat(const Identity& caller, const std::string& run_id);
   void SendUpload(const Identity& caller, const v1::FetchUploadRequest& request,
                   UploadStream stream);
+  void JoinFences(const Identity& caller, const v1::FencePiece& opening, rpc::FenceStream stream);
+  void TellFences(const v1::Job& job, int node_index);
 
   EventLoop& loop_;
   Store& store_;
@@ -68,6 +72,7 @@ class Coordinator {
   uint64_t next_call_;
   std::map<uint64_t, Follower> followers_;
   std::map<uint64_t, Download> downloads_;
+  std::map<uint64_t, FenceHub> fences_;  // By job.
 };
 
 }  // namespace coord

@@ -23,6 +23,7 @@ void MoveToOurClock(v1::TaskStatus& status, int64_t offset_ns) {
   for (v1::RankStatus& rank : *status.mutable_ranks()) {
     rank.set_stopped_ns(moved(rank.stopped_ns()));
     rank.set_ended_ns(moved(rank.ended_ns()));
+    if (rank.has_mpi()) rank.mutable_mpi()->set_aborted_ns(moved(rank.mpi().aborted_ns()));
     if (rank.has_last_words())
       rank.mutable_last_words()->set_error_ns(moved(rank.last_words().error_ns()));
   }

@@ -47,6 +47,7 @@ def start_slurm(network, directory, cpus=8):
         "SlurmdSpoolDir": f"{directory}/%n",
         "SlurmdPidFile": f"{directory}/%n/pid",
         "SlurmdLogFile": f"{directory}/%n/log",
+        "TmpFS": f"{directory}/%n",  # Or the hosts would share the directory of a PMIx session.
         "SlurmdParameters": "config_overrides",
         "ProctrackType": "proctrack/pgid",
         "TaskPlugin": "task/none",

@@ -1,1 +1,1 @@
-coord_test(rpc_test SOURCES methods_test.cc DEPS common_rpc proto_agent_service proto_cluster_service)
+coord_test(rpc_test SOURCES methods_test.cc DEPS common_rpc proto_agent_service proto_cluster_service proto_wireup)

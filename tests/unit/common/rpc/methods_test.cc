@@ -4,6 +4,7 @@
 
 #include "common/rpc/agent_methods.h"
 #include "common/rpc/cluster_methods.h"
+#include "common/rpc/fence_methods.h"
 #include "tests/unit/support/support.h"
 
 namespace coord::rpc {
@@ -18,11 +19,14 @@ std::string Signature(Method<Request, Response> method) {
 // No stubs are generated, so nothing else holds the two together.
 TEST(Methods, AreExactlyThoseOfTheProtoFiles) {
   const std::set<std::string> in_headers = {
-      Signature(kLaunch), Signature(kGetJob),    Signature(kListJobs),    Signature(kStop),
-      Signature(kFollow), Signature(kListNodes), Signature(kGetTopology), Signature(kRemoveNode),
-      Signature(kJoin),   Signature(kControl),   Signature(kSendOutput),  Signature(kFetchUpload)};
+      Signature(kLaunch),      Signature(kGetJob),     Signature(kListJobs),
+      Signature(kStop),        Signature(kFollow),     Signature(kListNodes),
+      Signature(kGetTopology), Signature(kRemoveNode), Signature(kJoin),
+      Signature(kControl),     Signature(kSendOutput), Signature(kFetchUpload),
+      Signature(kJoinFences)};
   std::set<std::string> in_protos;
-  for (const auto* message : {v1::LaunchRequest::descriptor(), v1::JoinRequest::descriptor()}) {
+  for (const auto* message : {v1::LaunchRequest::descriptor(), v1::JoinRequest::descriptor(),
+                              v1::FencePiece::descriptor()}) {
     const google::protobuf::ServiceDescriptor& service = *message->file()->service(0);
     for (int i = 0; i < service.method_count(); ++i) {
       const google::protobuf::MethodDescriptor& method = *service.method(i);

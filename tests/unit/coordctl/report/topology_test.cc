@@ -5,7 +5,7 @@
 
 #include "absl/strings/str_split.h"
 #include "common/text/host_list.h"
-#include "coordctl/report/host_names.h"
+#include "common/text/host_names.h"
 #include "coordctl/report/page.h"
 #include "tests/unit/support/support.h"
 

@@ -6,7 +6,7 @@
 
 namespace coord {
 
-// Writes names that are in natural order as "gpu[08-10,12],login", which ParseHostList reads back.
+// Writes names as "gpu[08-10,12],login", which ParseHostList reads back in the same order.
 std::string FoldHostNames(absl::Span<const std::string> names);
 
 }  // namespace coord

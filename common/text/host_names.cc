@@ -1,4 +1,4 @@
-#include "coordctl/report/host_names.h"
+#include "common/text/host_names.h"
 
 #include <algorithm>
 #include <cstdint>
