@@ -1,5 +1,6 @@
 add_subdirectory(commands)
 add_subdirectory(jobfile)
+add_subdirectory(migrate)
 add_subdirectory(output)
 add_subdirectory(report)
 add_subdirectory(request)

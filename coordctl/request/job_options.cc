@@ -16,6 +16,7 @@
 #include "common/text/host_list.h"
 #include "common/text/index_list.h"
 #include "common/time/time.h"
+#include "coordctl/request/hosts.h"
 #include "coordctl/request/inherit.h"
 #include "coordctl/request/upload.h"
 
@@ -138,8 +139,7 @@ void JobOptions::DeclareShape(Flags& flags) {
               return absl::InvalidArgumentError(absl::StrCat(
                   status.message(), "; to see the output of some ranks only, use --show-ranks"));
             });
-  flags.Parsed("--hosts", "LIST", "These nodes, in this order: a,b or gpu[01-16]",
-               *spec_.mutable_hosts(), ParseHosts);
+  DeclareHosts(flags, spec_);
   flags.Parsed("--exclude", "LIST", "Not these nodes", *spec_.mutable_exclude(), ParseHosts);
   flags
       .Add("--label", "KEY=VALUE,...", "Only nodes with these labels",
@@ -166,6 +166,11 @@ void JobOptions::DeclareCards(Flags& flags) {
 void JobOptions::DeclareProgram(Flags& flags) {
   flags.Add("--framework", "LIST", kFrameworks,
             [this](const std::string& text) { return SetFrameworks(text, spec_); });
+  flags.Add("--mpi-optional", "", "As under mpirun, the command need not be an MPI program",
+            [this](const std::string&) {
+              spec_.set_mpi_optional(true);
+              return absl::OkStatus();
+            });
   flags
       .Add("-e,--env", "NAME[=VALUE]", "Set a variable, or pass on yours without showing it",
            [this](const std::string& text) { return AddExplicit(text, explicit_); })
@@ -196,6 +201,7 @@ absl::StatusOr<v1::LaunchRequest> JobOptions::MakeRequest(
   }
   v1::LaunchRequest request;
   *request.mutable_spec() = spec_;
+  RETURN_IF_ERROR(FitToSlots(*request.mutable_spec()));
   request.mutable_spec()->mutable_labels()->insert(labels_.begin(), labels_.end());
 
   v1::Program& program = *request.mutable_program();
