@@ -3,6 +3,7 @@
 #include "agent/node/agent.h"
 #include "agent/node/enrolment.h"
 #include "agent/node/network.h"
+#include "agent/tethered/tethered_agent.h"
 #include "common/flags/flags.h"
 #include "common/flags/values.h"
 #include "common/grpc/transport.h"
@@ -44,6 +45,7 @@ absl::Status Serve(EnrolmentOptions enrolment, AgentOptions options, DiscoveryOp
 }
 
 int Main(std::vector<std::string> arguments) {
+  if (arguments == std::vector<std::string>{"--tethered"}) return RunTethered();
   EnrolmentOptions enrolment;
   AgentOptions options{.version = kVersion, .work_directory = "/var/tmp"};
   DiscoveryOptions discovery;
@@ -76,7 +78,10 @@ int Main(std::vector<std::string> arguments) {
   flags.Parsed("--log-limit", "SIZE", "How much of the ranks' output to keep (default: 10G)",
                options.tasks.retention.max_output_bytes, ParseBytes);
   flags.AllowFileAndEnvironment("COORD_AGENT_");
-  flags.SetFooter("Each option can also be a variable, such as COORD_AGENT_STATE_DIR.");
+  flags.SetFooter(
+      "Each option can also be a variable, such as COORD_AGENT_STATE_DIR.\n"
+      "With --tethered alone, it serves one job for a coordctl that started it through ssh or "
+      "srun.");
   if (const std::optional<int> status = flags.Parse(std::move(arguments))) return *status;
 
   StartLogging("coord-agent");
