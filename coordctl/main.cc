@@ -8,6 +8,7 @@
 #include "common/text/display.h"
 #include "common/text/table.h"
 #include "coordctl/commands/command.h"
+#include "coordctl/commands/foreign.h"
 #include "coordctl/output/console.h"
 
 namespace coord::cli {
@@ -20,10 +21,15 @@ struct Entry {
   const char* summary;
   std::unique_ptr<Command> (*make)();
   int error_status = kExitError;
+  const Dialect& (*dialect)() = nullptr;  // If its arguments are another launcher's.
 };
 
 constexpr Entry kCommands[] = {
     {"launch", "Run a command as the ranks of a job", MakeLaunch, kExitLauncherError},
+    {"torchrun", "Launch, with torchrun's flags", MakeLaunch, kExitLauncherError, Torchrun},
+    {"mpirun", "Launch, with the flags of Open MPI or MPICH", MakeLaunch, kExitLauncherError,
+     Mpirun},
+    {"horovodrun", "Launch, with horovodrun's flags", MakeLaunch, kExitLauncherError, Horovodrun},
     {"jobs", "List active and recent jobs", MakeJobs},
     {"status", "Show a job, its ranks, and why it failed", MakeStatus},
     {"logs", "Print a job's output", MakeLogs},
@@ -48,6 +54,10 @@ int Run(const Entry& entry, std::vector<std::string> arguments, const Flags& out
   flags.Continue(outer);
   command->Declare(flags, context);
   context.DeclareConnection(flags);
+  if (entry.dialect != nullptr) {
+    if (const auto status = TranslateForLaunch(entry.dialect(), flags, context, arguments))
+      return *status;
+  }
   if (const auto status = flags.Parse(std::move(arguments), entry.error_status)) return *status;
   const absl::StatusOr<int> result = command->Run(context);
   if (result.ok()) return *result;

@@ -1,10 +1,12 @@
 import os
 import shutil
 import tempfile
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
+from harness.bare_hosts import SlurmAllocation, SshHosts
 from harness.cluster import Client, Cluster
 from harness.hosts import Network
 
@@ -72,3 +74,21 @@ def network():
 def four_hosts(network, tmp):
     with Cluster(tmp, host=network.head) as cluster:
         yield cluster.add_hosts(network.hosts)
+
+
+@pytest.fixture
+def over_ssh(network, tmp):
+    with closing(SshHosts(network, tmp)) as hosts:
+        yield hosts
+
+
+@pytest.fixture
+def in_slurm(network, tmp):
+    with closing(SlurmAllocation(network, tmp)) as hosts:
+        yield hosts
+
+
+@pytest.fixture(params=["over_ssh", "in_slurm"])
+def bare_hosts(request, network):
+    """For what must be the same through ssh and srun."""
+    return request.getfixturevalue(request.param)

@@ -1,4 +1,4 @@
 coord_library(coordctl_commands
-  SOURCES command.cc describe.cc jobs.cc launch.cc logs.cc nodes.cc output_options.cc status.cc
-          stop.cc topo.cc version.cc wait.cc
+  SOURCES command.cc describe.cc foreign.cc jobs.cc launch.cc logs.cc nodes.cc
+          output_options.cc remote_options.cc status.cc stop.cc topo.cc version.cc wait.cc
   DEPS coordctl_report coordctl_request coordctl_session)

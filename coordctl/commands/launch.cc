@@ -6,6 +6,7 @@
 #include "coordctl/commands/command.h"
 #include "coordctl/commands/describe.h"
 #include "coordctl/commands/output_options.h"
+#include "coordctl/commands/remote_options.h"
 #include "coordctl/output/console.h"
 #include "coordctl/request/job_options.h"
 #include "coordctl/session/job_watcher.h"
@@ -15,6 +16,8 @@ namespace {
 
 // Nothing tells a lone coordctl that another has let go of its cards.
 constexpr absl::Duration kLocalWaitInterval = absl::Seconds(1);
+// Each try starts the agents afresh.
+constexpr absl::Duration kRemoteWaitInterval = absl::Seconds(5);
 
 std::string DescribeDryRun(const v1::LaunchResponse& response) {
   const v1::Job& job = response.job();
@@ -38,6 +41,7 @@ class Launch : public Command {
  public:
   void Declare(Flags& flags, Context& context) override {
     job_options_.Declare(flags);
+    remote_options_.Declare(flags);
     flags.Switch("--wait", "Wait for room instead of failing", wait_);
     flags.Switch("-d,--detach", "Print the job's id and leave it running", detach_);
     flags.Switch("--dry-run", "Print the plan and every rank's variables, and run nothing",
@@ -51,13 +55,14 @@ class Launch : public Command {
         "cannot be run or found.\n\n"
         "Examples:\n"
         "  coordctl launch --ranks-per-node 4 -- python3 train.py\n"
+        "  coordctl launch --ssh --hostfile hosts -- python3 train.py\n"
         "  coordctl launch --hosts 'gpu[01-08]' --upload . --detach -- python3 train.py");
   }
 
   absl::StatusOr<int> Run(Context& context) override {
     Session& session = context.session;
     const std::vector<std::string> environment = CurrentEnvironment();
-    RETURN_IF_ERROR(session.Configure(context.connection));
+    RETURN_IF_ERROR(remote_options_.Configure(session, context.connection));
     if (detach_ && session.local()) {
       return absl::InvalidArgumentError(
           "--detach needs a cluster: without one, a job ends when coordctl does");
@@ -66,15 +71,12 @@ class Launch : public Command {
       return absl::InvalidArgumentError(
           "--log cannot go with --detach; use coordctl logs -f --log");
     }
+    const bool stays_on_this_host = session.local() && !remote_options_.remote();
     ASSIGN_OR_RETURN(v1::LaunchRequest request,
-                     job_options_.MakeRequest(environment, session.local()));
+                     job_options_.MakeRequest(environment, stays_on_this_host));
     request.set_dry_run(dry_run_);
     ASSIGN_OR_RETURN(printer_, output_options_.OpenPrinter(session.loop()));
-    const bool binds = request.spec().bind() != v1::BIND_MODE_UNSPECIFIED &&
-                       request.spec().bind() != v1::BIND_MODE_NONE;
-    RETURN_IF_ERROR(
-        session.Connect({.hardware = binds ? Purpose::Hardware::kAll : Purpose::Hardware::kIfCards,
-                         .launches = !dry_run_}));
+    RETURN_IF_ERROR(Connect(session, request));
 
     // From here on, a signal must not leave behind a job that no one knows of.
     const SignalWatch interrupt(session.loop(), SIGINT, [this] { OnSignal(SIGINT); });
@@ -86,7 +88,7 @@ class Launch : public Command {
     const v1::Job& job = response->job();
     if (detach_ && signals_ == 0)
       return context.Report(job, [&] { return absl::StrCat(job.id(), "\n"); });
-    if (!session.local()) {
+    if (!stays_on_this_host) {
       printer_->Notice(absl::StrCat("job ", job.id(), ": ", Count(job.world_size(), "rank"), " on ",
                                     Count(job.node_count(), "node")));
     }
@@ -94,6 +96,17 @@ class Launch : public Command {
   }
 
  private:
+  absl::Status Connect(Session& session, v1::LaunchRequest& request) const {
+    const bool binds = request.spec().bind() != v1::BIND_MODE_UNSPECIFIED &&
+                       request.spec().bind() != v1::BIND_MODE_NONE;
+    Purpose purpose{.hardware = binds ? Purpose::Hardware::kAll : Purpose::Hardware::kIfCards,
+                    .launches = !dry_run_};
+    if (session.local()) {
+      ASSIGN_OR_RETURN(purpose.remote, remote_options_.Resolve(request));
+    }
+    return session.Connect(purpose);
+  }
+
   absl::StatusOr<v1::LaunchResponse> Submit(Session& session, v1::LaunchRequest request) {
     absl::StatusOr<v1::LaunchResponse> response = SubmitOnce(session, request);
     if (!wait_ || dry_run_ || !absl::IsResourceExhausted(response.status())) return response;
@@ -103,7 +116,9 @@ class Launch : public Command {
       return SubmitOnce(session, request);
     }
     while (absl::IsResourceExhausted(response.status()) && signals_ == 0) {
-      session.loop().RunFor(kLocalWaitInterval, [this] { return signals_ > 0; });
+      session.loop().RunFor(remote_options_.remote() ? kRemoteWaitInterval : kLocalWaitInterval,
+                            [this] { return signals_ > 0; });
+      if (signals_ > 0) break;
       RETURN_IF_ERROR(session.Reconnect());
       if (signals_ == 0) response = SubmitOnce(session, request);
     }
@@ -165,6 +180,7 @@ class Launch : public Command {
   }
 
   JobOptions job_options_;
+  RemoteOptions remote_options_;
   OutputOptions output_options_;
   bool wait_ = false;
   bool detach_ = false;

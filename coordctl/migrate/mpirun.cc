@@ -170,11 +170,7 @@ void TranslateHostList(const std::string& list, Draft& draft) {
 }
 
 absl::Status TranslateHosts(Draft& draft) {
-  if (const GivenFlag* hosts = draft.Find("-H")) {
-    if (draft.Has("--hostfile"))
-      return hosts->Refusal("give the hosts here or in a file, not both");
-    TranslateHostList(hosts->values[0], draft);
-  }
+  if (const GivenFlag* hosts = draft.Find("-H")) TranslateHostList(hosts->values[0], draft);
   if (draft.Has("--hosts") || draft.Has("--hostfile") || draft.Has("--ranks-per-node"))
     return absl::OkStatus();
   // As for mpirun itself, an allocation's tasks are the slots.

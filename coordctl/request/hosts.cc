@@ -156,7 +156,9 @@ void DeclareHosts(Flags& flags, v1::JobSpec& spec) {
   flags.Add("--hosts", "LIST", "These nodes, in this order: a,b or gpu[01-16]; a:4,b:2 gives slots",
             [&spec](const std::string& text) { return SetHostList(text, spec); });
   flags.Add("--hostfile", "FILE", "The same, from a host file of Open MPI, MPICH or DeepSpeed",
-            [&spec](const std::string& path) -> absl::Status {
+            [&spec, &flags](const std::string& path) -> absl::Status {
+              if (flags.Given("hosts") && flags.Given("hostfile"))
+                return absl::InvalidArgumentError("it cannot go with --hosts");
               ASSIGN_OR_RETURN(const std::string text, ReadFile(path, kLargestHostFile));
               return WithContext(SetHostFile(text, spec), path);
             });

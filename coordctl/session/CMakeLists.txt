@@ -1,3 +1,4 @@
 coord_library(coordctl_session
-  SOURCES job_watcher.cc local_host.cc session.cc tether.cc
-  DEPS agent_discovery agent_node common_flags common_grpc coordctl_output coordinator_service)
+  SOURCES embedded.cc job_watcher.cc remote_agents.cc session.cc starter.cc tether.cc
+  DEPS agent_discovery agent_node common_flags common_grpc coordctl_migrate coordctl_output
+       coordinator_service proto_invitation)

@@ -1,6 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
+
+#include "coordctl/session/remote_hosts.h"
 
 namespace coord::cli {
 
@@ -9,7 +12,8 @@ struct Purpose {
   enum class Hardware { kNone, kIfCards, kAll };
   Hardware hardware = Hardware::kNone;
   bool launches = false;
-  uint64_t job = 0;  // The job that it concerns, if any.
+  uint64_t job = 0;                   // The job that it concerns, if any.
+  std::optional<RemoteHosts> remote;  // Where the agents are, if not in this process.
 };
 
 }  // namespace coord::cli

@@ -10,7 +10,7 @@
 
 namespace coord::cli {
 
-// A command's connection: to the configured cluster, or else to this host alone.
+// A command's connection: to the configured cluster, or else to a coordinator in this process.
 class Session {
  public:
   struct Options {
@@ -18,7 +18,7 @@ class Session {
     bool local = false;
   };
 
-  // Finds out which of the two it is, and says so if it is this host.
+  // Finds out which of the two it is, and says so if there is no cluster. Until then there is none.
   absl::Status Configure(const Options& options);
   bool local() const { return !credentials_.has_value(); }
 

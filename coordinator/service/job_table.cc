@@ -29,6 +29,14 @@ void MoveToOurClock(v1::TaskStatus& status, int64_t offset_ns) {
   }
 }
 
+// Slurm may number the cards of each allocation from 0, so two jobs can hold different "card 0"s.
+bool IsAnotherCard(uint32_t index, const v1::NodePlan& held, const v1::Topology& here) {
+  const auto theirs = std::ranges::find(held.cards(), index, &v1::Card::index);
+  const auto ours = std::ranges::find(here.cards(), index, &v1::Card::index);
+  return theirs != held.cards().end() && ours != here.cards().end() && !theirs->bus_id().empty() &&
+         !ours->bus_id().empty() && theirs->bus_id() != ours->bus_id();
+}
+
 }  // namespace
 
 JobTable::JobTable(EventLoop& loop, Store& store, Fleet& fleet, std::string tether,
@@ -249,6 +257,7 @@ absl::StatusOr<std::vector<NodeView>> JobTable::ViewCluster() {
       view->second->slots.push_back(job.plan().slot());
       for (const v1::RankPlan& rank : node.ranks()) {
         for (const uint32_t card : rank.cards()) {
+          if (!tether_.empty() && IsAnotherCard(card, node, *view->second->topology)) continue;
           view->second->holders[card] = absl::StrCat("job ", job.id(), " rank ", rank.rank());
         }
       }

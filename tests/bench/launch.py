@@ -39,10 +39,10 @@ def compare(title, commands, host, environment, runs):
                 times[name].append(1000 * elapsed)
 
     ours = statistics.median(times["coordctl"])
-    print(f"\n{title}; {runs} runs\n{'':12} {'median ms':>10} {'range':>15} {'/ coordctl':>11}")
+    print(f"\n{title}; {runs} runs\n{'':14} {'median ms':>10} {'range':>15} {'/ coordctl':>11}")
     for name, samples in times.items():
         median, spread = statistics.median(samples), f"{min(samples):.0f}-{max(samples):.0f}"
-        print(f"{name:12} {median:10.1f} {spread:>15} {median / ours:10.2f}x", flush=True)
+        print(f"{name:14} {median:10.1f} {spread:>15} {median / ours:10.2f}x", flush=True)
 
 
 def across_hosts(hosts, ranks, runs, directory):
@@ -62,6 +62,17 @@ def across_hosts(hosts, ranks, runs, directory):
                 hosts,
                 "--ranks-per-node",
                 ranks,
+                "--cards",
+                "none",
+                TRUE,
+            ],
+            "coordctl --ssh": [
+                BIN / "coordctl",
+                "launch",
+                "--ssh-command",
+                ssh,
+                "--hosts",
+                slots,
                 "--cards",
                 "none",
                 TRUE,

@@ -38,6 +38,14 @@ def test_four_hosts_of_two_ranks_match_a_single_process(four_hosts, single_proce
     assert "ranks 8" in result.out and losses(result.out) == pytest.approx(single_process, abs=1e-4)
 
 
+def test_torchruns_flags_match_too_without_a_cluster(bare_hosts, single_process):
+    flags = ["--nnodes=2", "--nproc_per_node=2", "--cards", "none", *bare_hosts.via]
+    result = bare_hosts.ok("torchrun", *flags, *TRAIN[1:], env={"PYTHON_EXEC": TORCH})
+    assert "ranks 4" in result.out and losses(result.out) == pytest.approx(single_process, abs=1e-4)
+    assert "4 ranks on 2 nodes" in result.err
+    bare_hosts.await_clean()
+
+
 def test_this_host_alone_matches_too_across_a_checkpoint(local, single_process):
     launch = [
         "launch",

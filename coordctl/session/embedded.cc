@@ -1,4 +1,4 @@
-#include "coordctl/session/local_host.h"
+#include "coordctl/session/embedded.h"
 
 #include <algorithm>
 
@@ -10,22 +10,18 @@
 #include "common/os/host.h"
 #include "common/rpc/in_process.h"
 #include "common/time/time.h"
+#include "coordctl/session/remote_agents.h"
 #include "coordctl/session/tether.h"
 #include "coordinator/service/coordinator.h"
 
 namespace coord::cli {
 namespace {
 
-std::string NodeName() {
-  const std::string name = HostName();
-  return CheckNodeName(name).ok() ? name : "localhost";
-}
-
 // One for each host, since a home directory may be shared between many.
 absl::StatusOr<std::string> StateDirectory() {
   std::string base = GetEnv("COORD_STATE_DIR");
   if (base.empty()) base = UserDirectory("XDG_STATE_HOME", ".local/state") + "/coord";
-  ASSIGN_OR_RETURN(std::string directory, AbsolutePath(absl::StrCat(base, "/", NodeName())));
+  ASSIGN_OR_RETURN(std::string directory, AbsolutePath(absl::StrCat(base, "/", LocalNodeName())));
   for (const char* part : {"/tasks", "/work"}) {
     const absl::Status made = MakePrivateDirectory(directory + part);
     if (made.ok()) continue;
@@ -36,46 +32,42 @@ absl::StatusOr<std::string> StateDirectory() {
   return directory;
 }
 
-// Its executor has ended the ranks, but no one was left to write that down.
+// Its executors have ended the ranks, but no one was left to write that down.
 absl::Status RecordKilledLauncher(Store& store, v1::Job job) {
   job.mutable_stop()->set_final_state(v1::JOB_STATE_STOPPED);
   job.mutable_stop()->set_reason("the coordctl that ran it was killed");
   job.mutable_stop()->set_kill(true);
   *job.mutable_ended_at() = ToProto(absl::Now());
-  v1::TaskStatus& task = job.tasks().empty() ? *job.add_tasks() : *job.mutable_tasks(0);
-  task.set_ended(true);
-  task.set_has_output(true);
+  while (job.tasks_size() < job.plan().nodes_size()) job.add_tasks();
+  for (v1::TaskStatus& task : *job.mutable_tasks()) {
+    task.set_ended(true);
+    task.set_has_output(true);
+  }
   return store.UpdateJob(JobMachine(std::move(job), {}, absl::ZeroDuration()).job());
 }
 
-class LocalHost : public rpc::Channel {
+class Embedded : public rpc::Channel {
  public:
-  LocalHost(EventLoop& loop, std::string directory, Store store)
-      : directory_(std::move(directory)),
+  Embedded(EventLoop& loop, std::string directory, Store store)
+      : loop_(loop),
+        directory_(std::move(directory)),
         store_(std::move(store)),
         coordinator_(loop, store_, {.tether = tether_name_}),
         as_node_(loop, coordinator_.router(), node_),
-        as_user_(loop, coordinator_.router(), user_),
-        agent_(loop, as_node_,
-               {.version = kVersion,
-                .work_directory = directory_ + "/work",
-                .tasks = {.spool = directory_ + "/tasks", .allow_root = true, .tethered = true}}) {
-    coordinator_.AddLocalNode(node_);
-  }
+        as_user_(loop, coordinator_.router(), user_) {}
 
-  absl::Status Start(EventLoop& loop, const Purpose& purpose) {
-    const auto now = std::chrono::steady_clock::now();
-    agent_.SetTopology(
-        purpose.hardware == Purpose::Hardware::kNone
-            ? v1::Topology()
-            : DiscoverOnce({.only_if_cards = purpose.hardware == Purpose::Hardware::kIfCards}),
-        now);
+  absl::Status Start(const Purpose& purpose) {
+    if (purpose.remote) {
+      remote_agents_.emplace(loop_, coordinator_, *purpose.remote);
+      RETURN_IF_ERROR(remote_agents_->Start(purpose.hardware == Purpose::Hardware::kAll));
+    } else {
+      RETURN_IF_ERROR(StartOwnAgent(purpose.hardware));
+    }
     if (purpose.launches) {
       ASSIGN_OR_RETURN(
-          tether_, Tether::Listen(loop, directory_, tether_name_, coordinator_.router(), user_));
+          tether_, Tether::Listen(loop_, directory_, tether_name_, coordinator_.router(), user_));
     }
-    loop.RunUntil([this] { return coordinator_.IsReady(node_) || !agent_.fatal_error().ok(); });
-    return agent_.fatal_error();
+    return absl::OkStatus();
   }
 
   std::shared_ptr<rpc::Call> Open(const std::string& method) override {
@@ -83,22 +75,47 @@ class LocalHost : public rpc::Channel {
   }
 
  private:
+  absl::Status StartOwnAgent(Purpose::Hardware hardware) {
+    coordinator_.AddLocalNode(node_);
+    agent::Agent& agent = agent_.emplace(
+        loop_, as_node_,
+        agent::AgentOptions{
+            .version = kVersion,
+            .work_directory = directory_ + "/work",
+            .tasks = {.spool = directory_ + "/tasks", .allow_root = true, .tethered = true}});
+    const auto now = std::chrono::steady_clock::now();
+    agent.SetTopology(
+        hardware == Purpose::Hardware::kNone
+            ? v1::Topology()
+            : DiscoverOnce({.only_if_cards = hardware == Purpose::Hardware::kIfCards}),
+        now);
+    loop_.RunUntil([&] { return coordinator_.IsReady(node_) || !agent.fatal_error().ok(); });
+    return agent.fatal_error();
+  }
+
+  EventLoop& loop_;
   const std::string directory_;
   const std::string tether_name_ = RandomHex(8);
-  const Identity node_{Role::kNode, NodeName()};
+  const Identity node_{Role::kNode, LocalNodeName()};
   const Identity user_{Role::kAdmin, CurrentAccount().name};
   Store store_;
   Coordinator coordinator_;
   rpc::InProcessChannel as_node_;
   rpc::InProcessChannel as_user_;
-  agent::Agent agent_;
+  std::optional<agent::Agent> agent_;
+  std::optional<RemoteAgents> remote_agents_;
   std::unique_ptr<Tether> tether_;
 };
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<rpc::Channel>> OpenLocalHost(EventLoop& loop,
-                                                            const Purpose& purpose) {
+std::string LocalNodeName() {
+  const std::string name = HostName();
+  return CheckNodeName(name).ok() ? name : "localhost";
+}
+
+absl::StatusOr<std::unique_ptr<rpc::Channel>> OpenEmbedded(EventLoop& loop,
+                                                           const Purpose& purpose) {
   ASSIGN_OR_RETURN(std::string directory, StateDirectory());
   ASSIGN_OR_RETURN(Store store, Store::Open(directory, Store::Kind::kShared));
   ASSIGN_OR_RETURN(std::vector<v1::Job> active, store.ActiveJobs());
@@ -111,9 +128,9 @@ absl::StatusOr<std::unique_ptr<rpc::Channel>> OpenLocalHost(EventLoop& loop,
     if (!Tether::IsAlive(directory, job.tether()))
       RETURN_IF_ERROR(RecordKilledLauncher(store, std::move(job)));
   }
-  auto host = std::make_unique<LocalHost>(loop, std::move(directory), std::move(store));
-  RETURN_IF_ERROR(host->Start(loop, purpose));
-  return host;
+  auto embedded = std::make_unique<Embedded>(loop, std::move(directory), std::move(store));
+  RETURN_IF_ERROR(embedded->Start(purpose));
+  return embedded;
 }
 
 }  // namespace coord::cli
