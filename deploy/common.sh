@@ -24,7 +24,7 @@ build() {
   need_packages ccache cmake g++ mold ninja-build pkg-config \
     libabsl-dev libc-ares-dev libcli11-dev libevent-dev libgrpc++-dev libhwloc-dev \
     libpmix-dev libprotobuf-dev libre2-dev libspdlog-dev libsqlite3-dev libssl-dev \
-    libyaml-cpp-dev protobuf-compiler zlib1g-dev
+    libyaml-cpp-dev protobuf-compiler rapidjson-dev zlib1g-dev
   cmake --preset "$1" --log-level=WARNING >/dev/null
   cmake --build "$2" --parallel "$(nproc)"
 }

@@ -2,7 +2,6 @@
 
 #include <arpa/inet.h>
 
-#include <optional>
 #include <vector>
 
 #include "absl/strings/match.h"
@@ -14,16 +13,8 @@
 namespace coord {
 namespace {
 
-// The 4 or 16 bytes of an address.
-std::optional<std::string> Pack(const std::string& address) {
-  const bool v6 = absl::StrContains(address, ':');
-  std::string bytes(v6 ? 16 : 4, '\0');
-  if (inet_pton(v6 ? AF_INET6 : AF_INET, address.c_str(), bytes.data()) != 1) return std::nullopt;
-  return bytes;
-}
-
 bool InBlock(const std::string& address, const std::string& network, size_t prefix_bits) {
-  const std::optional<std::string> bytes = Pack(address);
+  const std::optional<std::string> bytes = PackAddress(address);
   if (!bytes || bytes->size() != network.size()) return false;
   for (size_t bit = 0; bit < prefix_bits; ++bit) {
     if ((((*bytes)[bit / 8] ^ network[bit / 8]) & (0x80 >> bit % 8)) != 0) return false;
@@ -63,7 +54,14 @@ absl::StatusOr<HostPort> ParseHostPort(absl::string_view text, uint16_t default_
   return result;
 }
 
-bool IsIpAddress(const std::string& text) { return Pack(text).has_value(); }
+std::optional<std::string> PackAddress(const std::string& address) {
+  const bool v6 = absl::StrContains(address, ':');
+  std::string bytes(v6 ? 16 : 4, '\0');
+  if (inet_pton(v6 ? AF_INET6 : AF_INET, address.c_str(), bytes.data()) != 1) return std::nullopt;
+  return bytes;
+}
+
+bool IsIpAddress(const std::string& text) { return PackAddress(text).has_value(); }
 
 bool IsLoopback(absl::string_view address) {
   return absl::StartsWith(address, "127.") || address == "::1";
@@ -72,7 +70,7 @@ bool IsLoopback(absl::string_view address) {
 absl::StatusOr<v1::NetworkAddress> SelectAddress(const v1::NodeInfo& node,
                                                  const std::string& selector) {
   const size_t slash = selector.find('/');
-  const std::optional<std::string> network = Pack(selector.substr(0, slash));
+  const std::optional<std::string> network = PackAddress(selector.substr(0, slash));
   size_t prefix_bits = network ? 8 * network->size() : 0;
   if (slash != std::string::npos &&
       (!network || !absl::SimpleAtoi(selector.substr(slash + 1), &prefix_bits) ||

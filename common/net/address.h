@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
 #include "common/status/status.h"
@@ -21,6 +22,9 @@ struct HostPort {
 // Reads "host:port" or "[ipv6]:port"; the port may be left out.
 absl::StatusOr<HostPort> ParseHostPort(absl::string_view text,
                                        uint16_t default_port = kDefaultPort);
+
+// The 4 or 16 bytes of an IP address, which are the same however it is spelled.
+std::optional<std::string> PackAddress(const std::string& address);
 
 bool IsIpAddress(const std::string& text);
 bool IsLoopback(absl::string_view address);
