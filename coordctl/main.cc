@@ -37,6 +37,9 @@ constexpr Entry kCommands[] = {
     {"stop", "Stop a job: TERM, its grace period, then KILL", MakeStop},
     {"nodes", "List the nodes", MakeNodes},
     {"topo", "Show cards, CPUs and links, live or from saved output", MakeTopo},
+    {"ranktable generate", "Make an HCCL rank table, live or from hccn.conf",
+     MakeRankTableGenerate},
+    {"ranktable validate", "Check a rank table against HCCL's rules", MakeRankTableValidate},
     {"version", "Print the version", MakeVersion},
 };
 
@@ -85,6 +88,11 @@ int Main(std::vector<std::string> arguments) {
     words.erase(words.begin());
     words.emplace_back("--help");
     return Main(std::move(words));
+  }
+  if (!words.empty() && words[0] == "ranktable") {
+    if (words.size() == 1 || words[1] == "--help" || words[1] == "-h") return Main({"--help"});
+    words[1].insert(0, "ranktable ");
+    words.erase(words.begin());
   }
 
   const auto* entry = std::ranges::find(kCommands, words.empty() ? "" : words[0], &Entry::name);

@@ -12,6 +12,7 @@
 #include "agent/executor/rank_process.h"
 #include "common/job/conventions.h"
 #include "common/job/environment_rules.h"
+#include "common/job/hccl.h"
 #include "common/os/file.h"
 #include "common/os/process.h"
 #include "common/text/display.h"
@@ -171,6 +172,11 @@ NodeProbe ProbeThisNode(const v1::Program& program) {
   return node;
 }
 
+bool OnAscendCards(const v1::Task& task) {
+  const auto vendor = task.facts().find(fact::kVendor);
+  return !task.cards().empty() && vendor != task.facts().end() && vendor->second == "ascend";
+}
+
 absl::Status Prepare(v1::Task& task, const NodeProbe& node, const std::string& directory,
                      v1::PreparedEnvironment& prepared) {
   if (task.program().has_umask()) umask(task.program().umask());
@@ -180,6 +186,10 @@ absl::Status Prepare(v1::Task& task, const NodeProbe& node, const std::string& d
   for (int local = 0; local < task.ranks_size(); ++local) {
     ASSIGN_OR_RETURN(*prepared.add_ranks()->mutable_variables(),
                      RuleEvaluator(task, local, &node).ApplyRules());
+    if (!OnAscendCards(task)) continue;
+    RETURN_IF_ERROR(CheckHcclVariables(
+        ResolveEnvironment({&task.program().variables(), &task.ranks(local).variables(),
+                            &prepared.ranks(local).variables()})));
   }
   return absl::OkStatus();
 }

@@ -277,7 +277,7 @@ void CheckDeviceIps(const RankTable& table, bool needed, Problems& problems) {
 }
 
 void CheckRules(const RankTable& table, const Setting& setting, Problems& problems) {
-  if (table.servers.empty()) return;
+  if (table.servers.empty()) return problems.SortByPosition();
   CheckServers(table, problems);
   const size_t errors = problems.errors.size();
   for (const Server& server : table.servers) CheckDeviceIds(server, setting.family, problems);

@@ -12,7 +12,8 @@ struct Setting {
   bool roce_within_server = false;  // HCCL_INTRA_ROCE_ENABLE=1.
 };
 
-// Reports all that HCCL would refuse or hang on, in time linear in the table.
+// Reports all that HCCL would refuse or hang on, in time linear in the table. It leaves `problems`
+// sorted.
 void CheckRules(const RankTable& table, const Setting& setting, Problems& problems);
 
 // Whether any traffic goes over the devices' network ports.

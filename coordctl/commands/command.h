@@ -43,6 +43,8 @@ std::unique_ptr<Command> MakeJobs();
 std::unique_ptr<Command> MakeLaunch();
 std::unique_ptr<Command> MakeLogs();
 std::unique_ptr<Command> MakeNodes();
+std::unique_ptr<Command> MakeRankTableGenerate();
+std::unique_ptr<Command> MakeRankTableValidate();
 std::unique_ptr<Command> MakeStatus();
 std::unique_ptr<Command> MakeStop();
 std::unique_ptr<Command> MakeTopo();

@@ -124,6 +124,7 @@ void JobOptions::Declare(Flags& flags) {
   job_file_.Declare(flags);
   DeclareShape(flags);
   DeclareCards(flags);
+  hccl_.Declare(flags);
   DeclareProgram(flags);
 }
 
@@ -203,6 +204,7 @@ absl::StatusOr<v1::LaunchRequest> JobOptions::MakeRequest(
   *request.mutable_spec() = spec_;
   RETURN_IF_ERROR(FitToSlots(*request.mutable_spec()));
   request.mutable_spec()->mutable_labels()->insert(labels_.begin(), labels_.end());
+  RETURN_IF_ERROR(hccl_.Complete(request));
 
   v1::Program& program = *request.mutable_program();
   program.mutable_arguments()->Add(command_.begin(), command_.end());

@@ -6,6 +6,7 @@
 #include "common/flags/flags.h"
 #include "coord/v1/cluster_service.pb.h"
 #include "coordctl/jobfile/job_file.h"
+#include "coordctl/request/hccl_options.h"
 
 namespace coord::cli {
 
@@ -26,6 +27,7 @@ class JobOptions {
 
   JobFile job_file_;
   v1::JobSpec spec_;
+  HcclOptions hccl_;
   std::map<std::string, std::string> labels_;
   std::vector<std::string> command_;
   std::string directory_;

@@ -5,6 +5,7 @@
 
 #include <map>
 #include <string>
+#include <vector>
 
 #include "common/job/environment.h"
 #include "common/status/status.h"
@@ -12,12 +13,17 @@
 
 namespace coord {
 
+// The first node's first ports: TaskDraft's rendezvous_port() and framework_port().
+inline constexpr int kFirstNodePorts = 2;
+
 // What is the same for every node, and so is built only once.
 struct JobWide {
   // Each node gets it in its scratch directory, as a private regular file of the job's user.
   void AddFile(const std::string& name, const std::string& content);
 
   google::protobuf::RepeatedPtrField<v1::Task::File> files;
+  int hccl_chief_index = 0;
+  std::vector<std::string> hccl_pod_names;  // By rank, if the table knows ranks by these.
   std::string tensorflow_workers;
   v1::Wireup wireup;
 };

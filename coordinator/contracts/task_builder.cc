@@ -4,6 +4,7 @@
 #include "common/text/display.h"
 #include "common/text/index_list.h"
 #include "common/time/time.h"
+#include "coordinator/contracts/hccl.h"
 #include "coordinator/contracts/node_rules.h"
 
 namespace coord {
@@ -86,8 +87,7 @@ absl::Status AddServices(v1::Job& job) {
 }
 
 size_t PortsNeeded(const v1::Job& job, int node_index) {
-  // TaskDraft's rendezvous_port() and framework_port().
-  size_t count = node_index == 0 ? 2 : 0;
+  size_t count = (node_index == 0 ? kFirstNodePorts : 0) + HcclPortsNeeded(job, node_index);
   if (Uses(job.spec(), v1::FRAMEWORK_TENSORFLOW))
     count += job.plan().nodes(node_index).ranks_size();
   return count;
@@ -105,6 +105,12 @@ absl::StatusOr<TaskBuilder> TaskBuilder::Create(const v1::Job& job,
                      " ranks would pass the kernel's limit of 128 KiB; use --cards-per-rank all"));
   }
   job_wide.wireup = DescribeWireup(job);
+  const auto preview = [&]() -> absl::StatusOr<v1::Task> {
+    v1::Task task = builder.Build(job, 0);
+    RETURN_IF_ERROR(PreviewRules(task));
+    return task;
+  };
+  RETURN_IF_ERROR(PrepareHccl(job, *builder.request_, job_wide, preview));
   return builder;
 }
 
@@ -125,6 +131,7 @@ v1::Task TaskBuilder::Build(const v1::Job& job, int node_index) const {
   if (Uses(spec, v1::FRAMEWORK_MINDSPORE)) MindSporeContract(draft);
   if (Uses(spec, v1::FRAMEWORK_RAY)) RayContract(draft);
   if (Uses(spec, v1::FRAMEWORK_TENSORFLOW)) TensorFlowContract(draft);
+  HcclContract(draft);
   return task;
 }
 

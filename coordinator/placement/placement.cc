@@ -23,31 +23,6 @@ struct Seat {
   CardList cards;
 };
 
-// The nodes that the job may use, in the order of --hosts if that is given.
-absl::StatusOr<std::vector<const NodeView*>> Candidates(const v1::JobSpec& spec,
-                                                        const std::vector<NodeView>& cluster) {
-  absl::flat_hash_map<absl::string_view, const NodeView*> by_name;
-  std::vector<std::string> names;
-  for (const NodeView& view : cluster) {
-    by_name[view.name()] = &view;
-    names.push_back(view.name());
-  }
-  for (const auto* list : {&spec.hosts(), &spec.exclude()}) {
-    for (const std::string& name : *list) {
-      if (by_name.contains(name)) continue;
-      return absl::NotFoundError(
-          absl::StrCat("there is no node named ", name, "; there are ", JoinSome(names)));
-    }
-  }
-  absl::flat_hash_set<absl::string_view> skipped(spec.exclude().begin(), spec.exclude().end());
-  if (!spec.hosts().empty()) names.assign(spec.hosts().begin(), spec.hosts().end());
-  std::vector<const NodeView*> candidates;
-  for (const std::string& name : names) {
-    if (skipped.insert(name).second) candidates.push_back(by_name.at(name));
-  }
-  return candidates;
-}
-
 bool UsesCards(const v1::JobSpec& spec, const std::vector<const NodeView*>& candidates) {
   if (spec.no_cards()) return false;
   return !spec.cards().empty() || spec.cards_per_rank() > 0 ||
@@ -254,6 +229,30 @@ absl::Status CheckSpec(const v1::JobSpec& spec) {
 }
 
 }  // namespace
+
+absl::StatusOr<std::vector<const NodeView*>> Candidates(const v1::JobSpec& spec,
+                                                        const std::vector<NodeView>& cluster) {
+  absl::flat_hash_map<absl::string_view, const NodeView*> by_name;
+  std::vector<std::string> names;
+  for (const NodeView& view : cluster) {
+    by_name[view.name()] = &view;
+    names.push_back(view.name());
+  }
+  for (const auto* list : {&spec.hosts(), &spec.exclude()}) {
+    for (const std::string& name : *list) {
+      if (by_name.contains(name)) continue;
+      return absl::NotFoundError(
+          absl::StrCat("there is no node named ", name, "; there are ", JoinSome(names)));
+    }
+  }
+  absl::flat_hash_set<absl::string_view> skipped(spec.exclude().begin(), spec.exclude().end());
+  if (!spec.hosts().empty()) names.assign(spec.hosts().begin(), spec.hosts().end());
+  std::vector<const NodeView*> candidates;
+  for (const std::string& name : names) {
+    if (skipped.insert(name).second) candidates.push_back(by_name.at(name));
+  }
+  return candidates;
+}
 
 absl::StatusOr<v1::Plan> Place(const v1::JobSpec& spec, const std::vector<NodeView>& cluster) {
   RETURN_IF_ERROR(CheckSpec(spec));

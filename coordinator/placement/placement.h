@@ -15,4 +15,8 @@ namespace coord {
 // is wrong with each node.
 absl::StatusOr<v1::Plan> Place(const v1::JobSpec& spec, const std::vector<NodeView>& cluster);
 
+// The nodes that the job may use, in the order of --hosts if that is given.
+absl::StatusOr<std::vector<const NodeView*>> Candidates(const v1::JobSpec& spec,
+                                                        const std::vector<NodeView>& cluster);
+
 }  // namespace coord

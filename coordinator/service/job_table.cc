@@ -5,7 +5,7 @@
 #include "common/log/log.h"
 #include "common/text/display.h"
 #include "common/time/time.h"
-#include "coordinator/placement/placement.h"
+#include "coordinator/placement/hccl_placement.h"
 #include "coordinator/service/admission.h"
 
 namespace coord {
@@ -87,7 +87,8 @@ bool JobTable::TryLaunch(WaitingLaunch& launch) {
   const absl::Status status = store_.Transaction([&]() -> absl::Status {
     ASSIGN_OR_RETURN(job, Admit(request, launch.user, absl::Now()));
     ASSIGN_OR_RETURN(const std::vector<NodeView> cluster, ViewCluster());
-    ASSIGN_OR_RETURN(*job.mutable_plan(), Place(job.spec(), cluster));
+    ASSIGN_OR_RETURN(*job.mutable_plan(),
+                     PlaceForHccl(*job.mutable_spec(), request.rank_table(), cluster));
     job.set_tether(tether_);
     job.set_node_count(job.plan().nodes_size());
     job.set_world_size(job.plan().world_size());

@@ -99,6 +99,7 @@ class Server {
       v1::AscendChip& chip = *one.mutable_cards(0)->mutable_ascend();
       chip.set_device_ip(port->second.address);
       chip.set_netmask(port->second.netmask);
+      if (port->second.tls_enabled) chip.set_tls_enabled(*port->second.tls_enabled);
     }
   }
 

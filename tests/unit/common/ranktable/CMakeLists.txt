@@ -1,0 +1,1 @@
+coord_test(ranktable_test SOURCES ranktable_test.cc DEPS common_ranktable)
