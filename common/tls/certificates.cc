@@ -101,11 +101,50 @@ absl::StatusOr<std::string> Sign(const std::string& common_name, EVP_PKEY* subje
   return Encode(certificate, PEM_write_bio_X509);
 }
 
+absl::StatusOr<Key> NewKey() {
+  Key key(EVP_EC_gen("P-256"));
+  if (!key) return OpenSslError("cannot generate a key");
+  return key;
+}
+
+absl::StatusOr<std::string> Fingerprint(const Key& key) {
+  ASSIGN_OR_RETURN(const std::string der, Encode(key, i2d_PUBKEY_bio));
+  std::string digest(SHA256_DIGEST_LENGTH, '\0');
+  SHA256(reinterpret_cast<const uint8_t*>(der.data()), der.size(),
+         reinterpret_cast<uint8_t*>(digest.data()));
+  return absl::BytesToHexString(digest);
+}
+
+// It takes the key itself, since OpenSSL 3.0 needs far longer to decode one than to make one.
+absl::StatusOr<std::string> Issue(const KeyPair& authority, const Key& subject_key, Role role,
+                                  const std::string& name,
+                                  const std::vector<std::string>& host_names) {
+  // A comma or a slash would let the name add to the identity around it.
+  if (name.empty() || !std::ranges::all_of(name, [](char c) {
+        return absl::ascii_isalnum(c) || absl::StrContains("-._@$", c);
+      })) {
+    return absl::InvalidArgumentError(absl::StrCat(Quoted(name), " cannot name a certificate"));
+  }
+  ASSIGN_OR_RETURN(const Key issuer_key, ReadPrivateKey(authority.private_key));
+  ASSIGN_OR_RETURN(const Certificate issuer, ReadCertificate(authority.certificate));
+  ASSIGN_OR_RETURN(const std::string fingerprint, Fingerprint(subject_key));
+  std::string names = "URI:" + Identity{role, name, fingerprint}.ToUri();
+  for (const std::string& host : host_names) {
+    absl::StrAppend(&names, IsIpAddress(host) ? ",IP:" : ",DNS:", host);
+  }
+  return Sign(absl::StrCat("coord ", RoleName(role)), subject_key.get(),
+              {{NID_basic_constraints, "critical,CA:FALSE"},
+               {NID_key_usage, "critical,digitalSignature"},
+               {NID_ext_key_usage, role == Role::kCoordinator ? "serverAuth" : "clientAuth"},
+               {NID_authority_key_identifier, "keyid"},
+               {NID_subject_alt_name, names}},
+              issuer.get(), issuer_key.get());
+}
+
 }  // namespace
 
 absl::StatusOr<std::string> GeneratePrivateKey() {
-  const Key key(EVP_EC_gen("P-256"));
-  if (!key) return OpenSslError("cannot generate a key");
+  ASSIGN_OR_RETURN(const Key key, NewKey());
   return Encode(key, PEM_write_bio_PrivateKey);
 }
 
@@ -116,11 +155,7 @@ absl::StatusOr<std::string> PublicKeyOf(const std::string& private_key) {
 
 absl::StatusOr<std::string> KeyFingerprint(const std::string& public_key) {
   ASSIGN_OR_RETURN(const Key key, ReadPublicKey(public_key));
-  ASSIGN_OR_RETURN(const std::string der, Encode(key, i2d_PUBKEY_bio));
-  std::string digest(SHA256_DIGEST_LENGTH, '\0');
-  SHA256(reinterpret_cast<const uint8_t*>(der.data()), der.size(),
-         reinterpret_cast<uint8_t*>(digest.data()));
-  return absl::BytesToHexString(digest);
+  return Fingerprint(key);
 }
 
 absl::StatusOr<KeyPair> CreateAuthority() {
@@ -140,36 +175,16 @@ absl::StatusOr<std::string> IssueCertificate(const KeyPair& authority,
                                              const std::string& public_key, Role role,
                                              const std::string& name,
                                              const std::vector<std::string>& host_names) {
-  // A comma or a slash would let the name add to the identity around it.
-  if (name.empty() || !std::ranges::all_of(name, [](char c) {
-        return absl::ascii_isalnum(c) || absl::StrContains("-._@$", c);
-      })) {
-    return absl::InvalidArgumentError(absl::StrCat(Quoted(name), " cannot name a certificate"));
-  }
   ASSIGN_OR_RETURN(const Key subject_key, ReadPublicKey(public_key));
-  ASSIGN_OR_RETURN(const Key issuer_key, ReadPrivateKey(authority.private_key));
-  ASSIGN_OR_RETURN(const Certificate issuer, ReadCertificate(authority.certificate));
-  ASSIGN_OR_RETURN(const std::string fingerprint, KeyFingerprint(public_key));
-  std::string names = "URI:" + Identity{role, name, fingerprint}.ToUri();
-  for (const std::string& host : host_names) {
-    absl::StrAppend(&names, IsIpAddress(host) ? ",IP:" : ",DNS:", host);
-  }
-  return Sign(absl::StrCat("coord ", RoleName(role)), subject_key.get(),
-              {{NID_basic_constraints, "critical,CA:FALSE"},
-               {NID_key_usage, "critical,digitalSignature"},
-               {NID_ext_key_usage, role == Role::kCoordinator ? "serverAuth" : "clientAuth"},
-               {NID_authority_key_identifier, "keyid"},
-               {NID_subject_alt_name, names}},
-              issuer.get(), issuer_key.get());
+  return Issue(authority, subject_key, role, name, host_names);
 }
 
 absl::StatusOr<KeyPair> IssueKeyPair(const KeyPair& authority, Role role, const std::string& name,
                                      const std::vector<std::string>& host_names) {
+  ASSIGN_OR_RETURN(const Key key, NewKey());
   KeyPair pair;
-  ASSIGN_OR_RETURN(pair.private_key, GeneratePrivateKey());
-  ASSIGN_OR_RETURN(const std::string public_key, PublicKeyOf(pair.private_key));
-  ASSIGN_OR_RETURN(pair.certificate,
-                   IssueCertificate(authority, public_key, role, name, host_names));
+  ASSIGN_OR_RETURN(pair.private_key, Encode(key, PEM_write_bio_PrivateKey));
+  ASSIGN_OR_RETURN(pair.certificate, Issue(authority, key, role, name, host_names));
   return pair;
 }
 
