@@ -75,6 +75,7 @@ absl::StatusOr<std::string> FindWayBack(std::vector<std::string> addresses, uint
   std::erase_if(addresses, IsLoopback);
   if (found.empty()) found = FirstToAnswer(addresses, port, failures);
   if (!found.empty()) return found;
+  if (failures.empty()) failures.emplace_back("it listens on loopback only");
   return absl::UnavailableError(absl::StrCat(
       "cannot connect back to coordctl on port ", port, " (", JoinSome(failures, "; ", 3),
       "); run coordctl where this host can reach it, or choose an open port with --listen"));

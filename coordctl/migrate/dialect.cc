@@ -27,7 +27,7 @@ template <typename Predicate>
 std::vector<const ForeignFlag*> FlagsWhere(const Dialect& dialect, Predicate matches) {
   std::vector<const ForeignFlag*> found;
   for (const ForeignFlag& flag : dialect.flags) {
-    if (std::ranges::any_of(NamesOf(flag), matches, Bare)) found.push_back(&flag);
+    if (std::ranges::any_of(NamesOf(flag), matches)) found.push_back(&flag);
   }
   return found;
 }
@@ -43,11 +43,14 @@ class Reader {
     words.remove_prefix(1);
     GivenFlag given{.spelling = parts[0], .values = {parts.begin() + 1, parts.end()}};
     const std::string bare = Bare(given.spelling);
-    auto foreign = FlagsWhere(dialect_, [&](const std::string& name) { return name == bare; });
+    // In order of precedence, so that MPICH's -env and launch's --env are both within reach.
+    auto foreign = FlagsWhere(dialect_, [&](const auto& name) { return name == given.spelling; });
     const NativeFlag* native = foreign.empty() ? FindNative(given.spelling) : nullptr;
-    if (foreign.empty() && native == nullptr && dialect_.abbreviates) {
+    if (foreign.empty())
+      foreign = FlagsWhere(dialect_, [&](const auto& name) { return Bare(name) == bare; });
+    if (foreign.empty() && dialect_.abbreviates) {
       foreign = FlagsWhere(dialect_,
-                           [&](const std::string& name) { return absl::StartsWith(name, bare); });
+                           [&](const auto& name) { return absl::StartsWith(Bare(name), bare); });
     }
     if (native == nullptr && foreign.size() != 1) {
       return absl::InvalidArgumentError(absl::StrCat(Quoted(given.spelling),

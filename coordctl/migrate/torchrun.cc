@@ -48,8 +48,8 @@ constexpr ForeignFlag kFlags[] = {
 
 // Returns whether the job is sure to have just one node.
 absl::StatusOr<bool> TranslateShape(Draft& draft) {
-  // A list of hosts says more about the job's size than torchrun's defaults do.
-  const bool has_hosts = draft.Has("--hosts") || draft.Has("--hostfile");
+  // A list of hosts or a job file says more about the job's size than torchrun's defaults do.
+  const bool sized = draft.Has("--hosts") || draft.Has("--hostfile") || draft.Has("--file");
   uint32_t nodes = 1;
   const GivenFlag* nnodes = draft.Find("--nnodes");
   if (nnodes != nullptr) {
@@ -61,8 +61,8 @@ absl::StatusOr<bool> TranslateShape(Draft& draft) {
     }
     if (nodes != most) return nnodes->Refusal("a job's size is fixed; give one number");
   }
-  const bool one_node = nodes == 1 && (nnodes != nullptr || !has_hosts) && !draft.Has("--nodes");
-  if (nnodes != nullptr || !has_hosts) draft.Add({"--nodes", absl::StrCat(nodes)});
+  const bool one_node = nodes == 1 && (nnodes != nullptr || !sized) && !draft.Has("--nodes");
+  if (nnodes != nullptr || !sized) draft.Add({"--nodes", absl::StrCat(nodes)});
 
   const GivenFlag* nproc = draft.Find("--nproc-per-node");
   const std::string count = nproc == nullptr ? "1" : nproc->values[0];
@@ -70,7 +70,7 @@ absl::StatusOr<bool> TranslateShape(Draft& draft) {
     draft.Add({"--cards-per-rank", "1"});  // So that a node without cards is an error.
   } else if (uint32_t ranks = 0; !absl::SimpleAtoi(count, &ranks) || ranks == 0) {
     return nproc->Refusal("give a number, or gpu for one rank on each card");
-  } else if (nproc != nullptr || !has_hosts) {
+  } else if (nproc != nullptr || !sized) {
     draft.Add({"--ranks-per-node", count});
   }
   return one_node;

@@ -29,7 +29,9 @@ RemoteAgents::RemoteAgents(EventLoop& loop, Coordinator& coordinator, RemoteHost
       hosts_(std::move(hosts)),
       child_exited_(loop, SIGCHLD, [this] { std::ranges::for_each(starters_, &Starter::Reap); }) {}
 
-RemoteAgents::~RemoteAgents() {
+RemoteAgents::~RemoteAgents() { HangUp(); }
+
+void RemoteAgents::HangUp() {
   for (size_t i = 0; i < starters_.size(); ++i) {
     starters_[i].HangUp();
     // There is no agent to wait for at its other end, or none that could say that it has left.
@@ -48,7 +50,12 @@ absl::Status RemoteAgents::Start(bool whole_topology) {
     RETURN_IF_ERROR(starters_.emplace_back(loop_).StartSrun(hosts_));
   }
   RETURN_IF_ERROR(Invite(whole_topology));
-  return AwaitAgents();
+  absl::Status status = AwaitAgents();
+  if (signal_ == 0) return status;
+  // The signal has its usual effect, but not before any ssh that is still dialling has gone.
+  HangUp();
+  std::raise(signal_);
+  return absl::CancelledError("interrupted");
 }
 
 absl::Status RemoteAgents::Invite(bool whole_topology) {
@@ -94,6 +101,8 @@ bool RemoteAgents::HasConnected(const std::string& name) {
 }
 
 absl::Status RemoteAgents::AwaitAgents() {
+  const SignalWatch interrupt(loop_, SIGINT, [this] { signal_ = SIGINT; });
+  const SignalWatch terminate(loop_, SIGTERM, [this] { signal_ = SIGTERM; });
   auto unready = hosts_.names.begin();
   const auto all_ready = [&] {
     while (unready != hosts_.names.end() && coordinator_.StateOf(*unready) == v1::NODE_STATE_READY)
@@ -103,7 +112,8 @@ absl::Status RemoteAgents::AwaitAgents() {
   const auto any_failed = [this] { return std::ranges::any_of(starters_, &Starter::failed); };
   // A large launch may take long, as long as it gets on. Discovery has deadlines of its own.
   for (size_t connected = 0;;) {
-    loop_.RunFor(hosts_.start_timeout, [&] { return all_ready() || any_failed(); });
+    loop_.RunFor(hosts_.start_timeout, [&] { return signal_ != 0 || all_ready() || any_failed(); });
+    if (signal_ != 0) return absl::OkStatus();
     if (any_failed()) break;
     if (all_ready()) return absl::OkStatus();
     const size_t before = std::exchange(

@@ -23,8 +23,10 @@ class RemoteAgents {
 
  private:
   absl::Status Invite(bool whole_topology);
+  // Returns early after SIGINT or SIGTERM, which it leaves in `signal_`.
   absl::Status AwaitAgents();
   absl::Status Failure();
+  void HangUp();
   bool through_ssh() const { return hosts_.via == RemoteHosts::Via::kSsh; }
   bool HasConnected(const std::string& name);
 
@@ -34,6 +36,7 @@ class RemoteAgents {
   std::unique_ptr<rpc::Server> server_;
   std::deque<Starter> starters_;  // An ssh for each host, or one srun.
   SignalWatch child_exited_;
+  int signal_ = 0;
 };
 
 }  // namespace coord::cli

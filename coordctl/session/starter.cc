@@ -12,6 +12,7 @@
 #include "common/os/file.h"
 #include "common/os/process.h"
 #include "common/text/display.h"
+#include "common/text/host_names.h"
 
 namespace coord::cli {
 namespace {
@@ -20,8 +21,8 @@ constexpr size_t kKeptBytes = 8 * kKiB;
 constexpr size_t kShownLines = 4;
 constexpr size_t kLongestLine = 300;
 
-// For sh -c, with the agents' directory as $0.
-constexpr char kAgentScript[] = R"(PATH="$0:$PATH"; exec coord-agent --tethered)";
+// For sh -c, with the agents' directory as $1.
+constexpr char kAgentScript[] = R"(PATH="$1:$PATH"; exec coord-agent --tethered)";
 
 // srun reads these as options for each task. An agent needs the whole of its node's allocation.
 constexpr absl::string_view kPerTaskVariables[] = {
@@ -57,7 +58,8 @@ absl::Status Starter::StartSsh(const RemoteHosts& hosts, const std::string& name
       {"-T", "-x", "-o", "BatchMode=yes", "-o", "ClearAllForwardings=yes",
        // With these, an ssh whose host is cut off does not outlive a killed coordctl.
        "-o", absl::StrCat("ConnectTimeout=", seconds), "-o", "ServerAliveInterval=15", "--", name,
-       absl::StrCat("exec sh -c ", ShellWord(kAgentScript), " ", ShellWord(hosts.agent_directory))},
+       absl::StrCat("exec sh -c ", ShellWord(kAgentScript), " sh ",
+                    ShellWord(hosts.agent_directory))},
       std::move(environment));
 }
 
@@ -67,15 +69,15 @@ absl::Status Starter::StartSrun(const RemoteHosts& hosts) {
     return std::ranges::any_of(
         kPerTaskVariables, [&](absl::string_view name) { return absl::StartsWith(entry, name); });
   });
-  return Start(
-      "srun",
-      {absl::StrCat("--nodes=", hosts.names.size()), absl::StrCat("--ntasks=", hosts.names.size()),
-       "--ntasks-per-node=1", "--nodelist=" + absl::StrJoin(hosts.names, ","), "--overlap",
-       "--cpu-bind=none", "--mpi=none", "--input=all", "--export=ALL", "--chdir=/",
-       "--job-name=coord",
-       // Ending the job is the coordinator's business, and it grants a grace period.
-       "--kill-on-bad-exit=0", "--wait=0", "/bin/sh", "-c", kAgentScript, hosts.agent_directory},
-      std::move(environment));
+  return Start("srun",
+               {absl::StrCat("--nodes=", hosts.names.size()),
+                absl::StrCat("--ntasks=", hosts.names.size()), "--ntasks-per-node=1",
+                "--nodelist=" + FoldHostNames(hosts.names), "--overlap", "--cpu-bind=none",
+                "--mpi=none", "--input=all", "--export=ALL", "--chdir=/", "--job-name=coord",
+                // Ending the job is the coordinator's business, and it grants a grace period.
+                "--kill-on-bad-exit=0", "--wait=0", "/bin/sh", "-c", kAgentScript, "sh",
+                hosts.agent_directory},
+               std::move(environment));
 }
 
 absl::Status Starter::Start(const std::string& shell_command, std::vector<std::string> arguments,

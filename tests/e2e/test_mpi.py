@@ -43,6 +43,12 @@ def test_four_hosts_of_two_ranks_get_the_sum(four_hosts, program):
     assert result.by_rank() == sums(2, 2, 2, 2) and "[0]" not in result.err
 
 
+def test_mpiruns_flags_need_no_cluster(bare_hosts, program):
+    flags = ["-np", 3, "-H", "h2:2,h1:2", "--tag-output", "--cards", "none", *YIELD]
+    assert bare_hosts.ok("mpirun", *bare_hosts.way, *flags, program, 3).by_rank() == sums(2, 1)
+    bare_hosts.await_clean()
+
+
 def test_this_host_alone_needs_no_cluster(local, program):
     assert local.ok(*MPI, program, 2).by_rank() == sums(2)
 

@@ -31,7 +31,7 @@ def ancestor(pid, generations):
 
 def test_slots_in_a_host_file_become_ranks(over_ssh, tmp):
     (tmp / "hosts").write_text("h3 slots=2\r\nh1 slots=4\r\nh2 slots=4\r\n")
-    result = over_ssh.ok("launch", *over_ssh.ssh, "--hostfile", "hosts", "-n", 3, *CPU, *WHERE)
+    result = over_ssh.ok("launch", *over_ssh.way, "--hostfile", "hosts", "-n", 3, *CPU, *WHERE)
     rest = f"root 3 {over_ssh.network.hosts[2].address}"
     assert result.by_rank() == {0: [f"h3 {rest}"], 1: [f"h3 {rest}"], 2: [f"h1 {rest}"]}
     assert over_ssh.files() == []
@@ -107,19 +107,29 @@ def test_each_host_that_fails_is_named_with_its_cause(over_ssh):
         "h3": ["Connection refused"],
         "h4": ["coord-agent: not found", "--agent-dir"],
     }.items():
-        result = over_ssh.run("launch", *over_ssh.ssh, "--hosts", f"h1,{host}", "true")
+        result = over_ssh.run("launch", *over_ssh.way, "--hosts", f"h1,{host}", "true")
         assert result.code == 125 and f"through ssh on {host}\n" in result.cause
         assert all(cause in result.cause for cause in causes), result
         over_ssh.await_clean()
 
     over_ssh.network.set_plugged_in(over_ssh.network.hosts[0], False)
-    result = over_ssh.run("launch", *over_ssh.ssh, "--hosts", "h1", "--start-timeout", 1, "true")
+    result = over_ssh.run("launch", *over_ssh.way, "--hosts", "h1", "--start-timeout", 1, "true")
     assert result.code == 125 and re.search("h1: .*(no answer|timed out)", result.cause)
     over_ssh.await_clean()
 
 
+def test_ctrl_c_while_ssh_is_dialling_leaves_nothing(over_ssh):
+    with over_ssh.config.open("a") as config:
+        config.write("Host h2\n  ProxyCommand sh -c 'sleep 600'\n")
+    launcher = over_ssh.start("launch", *over_ssh.via, "--start-timeout", 600, "true")
+    wait_until(over_ssh.files, "h1 has its agent")
+    launcher.send_signal(signal.SIGINT)
+    assert finish(launcher).code == -signal.SIGINT
+    over_ssh.await_clean()
+
+
 def test_agents_find_their_way_back_past_a_jump_host(over_ssh):
-    gateway = f"{over_ssh.ssh[1]} -W %h:%p h4"
+    gateway = f"{over_ssh.way[1]} -W %h:%p h4"
     with over_ssh.config.open("a") as config:
         config.write(f"Host h1 h2\n  ProxyCommand {gateway}\n")
     result = over_ssh.ok("launch", *over_ssh.via, *CPU, *WHERE)
@@ -141,9 +151,11 @@ def test_two_launches_are_not_given_the_same_card(over_ssh, pids, tmp):
     both = over_ssh.run("launch", *over_ssh.via, *flags, 2, "true", env=other)
     assert both.code == 125 and "another launch holds it" in both.cause
 
+    patient = over_ssh.start("launch", "--wait", *over_ssh.via, *flags, 2, "true", env=other)
+    assert b"waiting for room" in patient.stderr.readline()
     first.kill()
+    assert finish(patient).code == 0
     over_ssh.await_clean()
-    over_ssh.ok("launch", *over_ssh.via, *flags, 2, "true", env=other)
 
 
 def test_an_allocation_gives_the_hosts_and_runs_one_job(in_slurm, pids, tmp):

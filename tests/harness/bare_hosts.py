@@ -9,7 +9,7 @@ from .processes import BIN, clean_environment, wait_until
 
 
 class BareHosts(Client):
-    """`via` holds the flags that make a launch run on h1 and h2."""
+    """`way` holds the flags that reach the hosts, and `via` those that also choose h1 and h2."""
 
     def __init__(self, network, directory):
         super().__init__(directory, host=network.head)
@@ -52,8 +52,8 @@ class SshHosts(BareHosts):
         self.config.write_text(
             "".join(f"Host {host.name}\n  HostName {host.address}\n" for host in network.hosts)
         )
-        self.ssh = ["--ssh-command", f"{start_ssh(network, directory)} -F {self.config}"]
-        self.via = [*self.ssh, "--hosts", "h1,h2"]
+        self.way = ["--ssh-command", f"{start_ssh(network, directory)} -F {self.config}"]
+        self.via = [*self.way, "--hosts", "h1,h2"]
         self.note_residents()
 
 
@@ -76,7 +76,7 @@ class SlurmAllocation(BareHosts):
         while line := self._salloc.stdout.readline().rstrip("\n"):
             self.env.update([line.split("=", 1)] if line.startswith("SLURM_") else [])
         assert "SLURM_JOB_ID" in self.env
-        self.via = []
+        self.way = self.via = []
         self.note_residents()
 
     def slurm(self, *words):

@@ -83,6 +83,7 @@ TEST(Mpirun, TranslatesOpenMpi) {
       "--ranks 6 --framework mpi --mpi-optional --bind none --env A=1 --env SET "
       "--env OMPI_MCA_btl=^openib --hosts a:4,b:1 -- app -np 2");
   EXPECT_THAT(As(Mpirun(), "-H a,a,b app"), HasSubstr("--no-prefix --hosts a:1,a:1,b:1 --"));
+  EXPECT_THAT(As(Mpirun(), "-n 1 -env A 1 --env B=2 app"), EndsWith("--env A=1 --env B=2 -- app"));
   EXPECT_THAT(As(Mpirun(), "-N 2 app"), StartsWith("--ranks-per-node 2 "));
   EXPECT_THAT(As(Mpirun(), "--map-by ppr:8:node app"), HasSubstr("--ranks-per-node 8 "));
   EXPECT_THAT(As(Mpirun(), "-n 1 --mca plm_rsh_args -p22 app"),
