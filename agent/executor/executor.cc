@@ -95,8 +95,11 @@ void Executor::OnPrepared(int wait_status) {
 
 absl::Status Executor::WireUp() {
   if (!task_.has_wireup()) return StartRanks();
-  PmiProcess::Observer observer{.ready = [this] { FailIf(StartRanks()); },
-                                .changed = [this](bool urgent) { PublishSoon(urgent); }};
+  PmiProcess::Observer observer{
+      .ready = [this] { FailIf(StartRanks()); },
+      .changed = [this](bool urgent) { PublishSoon(urgent); },
+      .words = [this](int local_rank,
+                      absl::string_view words) { ranks_[local_rank].output.AddToStderr(words); }};
   return pmi_.emplace(loop_, task_, starter_->user(), status_, observer).Start(directory_);
 }
 

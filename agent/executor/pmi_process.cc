@@ -1,6 +1,7 @@
 #include "agent/executor/pmi_process.h"
 
 #include <ftw.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
@@ -35,14 +36,24 @@ std::string SessionDirectory(const std::string& scratch) {
   return absl::StrCat(kSharedMemory, scratch.substr(scratch.rfind('/')), "-mpi");
 }
 
-absl::Status RemoveTree(const std::string& path) {
+void RemoveTree(const std::string& path) {
   constexpr int kOpenDirectories = 16;
   const auto remove = [](const char* entry, const struct stat*, int, FTW*) {
     std::remove(entry);
     return 0;
   };
   nftw(path.c_str(), remove, kOpenDirectories, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
-  return absl::OkStatus();
+}
+
+// MPICH 5 cannot be told where to keep its segments, and removes them only in MPI_Finalize. It
+// names them after the FNV-1a hash of the job's name, and the node's index.
+void RemoveMpichSegments(const v1::Task& task) {
+  uint32_t hash = 2166136261;
+  for (const unsigned char byte : pmi::JobName(task.run_id())) hash = (hash ^ byte) * 16777619;
+  for (const char* kind : {"shm", "vci"}) {
+    shm_unlink(absl::StrCat("/mpich_", kind, "_", absl::Hex(hash), "_", task.wireup().node_index())
+                   .c_str());
+  }
 }
 
 }  // namespace
@@ -59,7 +70,13 @@ PmiProcess::PmiProcess(EventLoop& loop, const v1::Task& task, JobUser user, v1::
 
 PmiProcess::~PmiProcess() {
   if (session_directory_.empty()) return;
-  user_.Run([this] { return RemoveTree(session_directory_); }).IgnoreError();
+  user_
+      .Run([this] {
+        RemoveTree(session_directory_);
+        RemoveMpichSegments(task_);
+        return absl::OkStatus();
+      })
+      .IgnoreError();
 }
 
 absl::Status PmiProcess::Start(const std::string& task_directory) {
@@ -100,7 +117,7 @@ absl::Status PmiProcess::Start(const std::string& task_directory) {
 }
 
 Fd PmiProcess::Equip(Variables& variables) {
-  const int local = status_.ranks_size() - 1;
+  const int local = started_count_++;
   Rank& rank = ranks_[local];
   if (!rank.socket.valid()) return {};
   status_.mutable_ranks(local)->mutable_mpi();
@@ -121,6 +138,7 @@ void PmiProcess::Drain() {
       OnEvent({packet, static_cast<size_t>(size)});
       continue;
     }
+    watch_.reset();
     const off_t end = lseek(log_.get(), 0, SEEK_END);
     lseek(log_.get(), std::max<off_t>(end - off_t{kLongestError / 2}, 0), SEEK_SET);
     std::string words = ReadAll(log_.get(), kLongestError).value_or("");
@@ -138,8 +156,12 @@ void PmiProcess::OnEvent(absl::string_view packet) {
   const int local = static_cast<int>(event.local_rank());
   if (!event.error().empty()) return Fail(event.error());
   if (!event.variables().empty()) ranks_[local].variables = event.variables();
-  if (event.ready() && !std::exchange(is_ready_, true)) ready_timer_.Start(absl::ZeroDuration());
-  if (!event.has_mpi() || local >= status_.ranks_size()) return;
+  if (event.ready() && !is_stopping_ && !std::exchange(is_ready_, true)) {
+    ready_timer_.Start(absl::ZeroDuration());
+  }
+  if (local >= started_count_) return;
+  if (!event.words().empty()) observer_.words(local, event.words());
+  if (!event.has_mpi()) return;
   v1::MpiStatus& mpi = *status_.mutable_ranks(local)->mutable_mpi();
   if (mpi.aborted_ns() != 0) return;
   mpi = event.mpi();
@@ -147,6 +169,7 @@ void PmiProcess::OnEvent(absl::string_view packet) {
 }
 
 void PmiProcess::Fail(absl::string_view error) {
+  if (is_stopping_) return;
   Stop();
   if (status_.error().empty()) status_.set_error(Abbreviated(Printable(error), kLongestError));
   observer_.changed(/*urgent=*/true);
@@ -154,8 +177,8 @@ void PmiProcess::Fail(absl::string_view error) {
 
 void PmiProcess::Stop() {
   ready_timer_.Cancel();
-  watch_.reset();
-  events_.Close();
+  is_stopping_ = true;
+  shutdown(events_.get(), SHUT_WR);
 }
 
 }  // namespace coord::executor

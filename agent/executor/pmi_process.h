@@ -15,8 +15,9 @@ namespace coord::executor {
 class PmiProcess {
  public:
   struct Observer {
-    Callback ready;                            // The ranks may start.
-    std::function<void(bool urgent)> changed;  // There is news for the agent.
+    Callback ready;                                                // The ranks may start.
+    std::function<void(bool urgent)> changed;                      // There is news for the agent.
+    std::function<void(int local_rank, absl::string_view)> words;  // For its standard error.
   };
 
   // It keeps `status` up to date with the ranks' progress, and with its own failure.
@@ -27,13 +28,13 @@ class PmiProcess {
 
   absl::Status Start(const std::string& task_directory);
 
-  // For the rank that is last in `status`: adds to its variables, and returns a descriptor that
-  // it must inherit and that no other rank may.
+  // For each rank in turn, once it is in `status`: adds to its variables, and returns a descriptor
+  // that it must inherit and that no other rank may.
   Fd Equip(Variables& variables);
 
   // Takes in all that coord-pmi has said so far.
   void Drain();
-  // Lets it exit.
+  // Lets it exit, once it has said the rest.
   void Stop();
 
  private:
@@ -56,7 +57,9 @@ class PmiProcess {
   Fd events_;
   std::optional<ReadWatch> watch_;
   Timer ready_timer_;
+  int started_count_ = 0;
   bool is_ready_ = false;
+  bool is_stopping_ = false;
 };
 
 }  // namespace coord::executor

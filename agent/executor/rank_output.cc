@@ -19,16 +19,17 @@ bool RankOutput::Read(Source& source) {
   char buffer[spool::kMaxRecordData];
   const ssize_t count = read(source.pipe.get(), buffer, sizeof buffer);
   if (count < 0) return false;
-  const absl::string_view data(buffer, count);
+  Append(source, absl::string_view(buffer, count));
+  if (count == 0) source.watch.reset();
+  return count > 0;
+}
+
+void RankOutput::Append(Source& source, absl::string_view data) {
   const int64_t now_ns = WallNanos();
   if (!data.empty() || source.mid_line) written_(log_.Append(source.channel, now_ns, data));
-  if (data.empty()) {
-    source.watch.reset();
-    return false;
-  }
+  if (data.empty()) return;
   source.mid_line = data.back() != '\n';
   if (source.channel == v1::CHANNEL_STDERR) error_tail_.Append(now_ns, data);
-  return true;
 }
 
 void RankOutput::Drain() {

@@ -21,6 +21,9 @@ class RankOutput {
   // Returns the end of the pipe that the rank writes to.
   absl::StatusOr<Fd> OpenPipe(v1::Channel channel);
 
+  // As if the rank had written it.
+  void AddToStderr(absl::string_view data) { Append(sources_[1], data); }
+
   // Takes what is in the pipes now, even while paused.
   void Drain();
   void SetPaused(bool paused);
@@ -37,6 +40,7 @@ class RankOutput {
 
   // Returns whether there may be more.
   bool Read(Source& source);
+  void Append(Source& source, absl::string_view data);
 
   EventLoop& loop_;
   spool::OutputWriter log_;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <string>
 
 #include "coord/v1/task.pb.h"
 
@@ -18,6 +19,9 @@ enum PmiFd {
 };
 
 inline constexpr size_t kMaxEventBytes = size_t{16} << 10;
+
+// As the MPI libraries know the job.
+inline std::string JobName(const std::string& run_id) { return "coord-" + run_id; }
 
 inline bool HasPeers(const v1::Wireup& wireup) {
   return wireup.layout_size() > 1 || wireup.layout(0).nodes() > 1;

@@ -28,7 +28,10 @@ class Job {
   // The executor can know of these by the time that they return, and so before the rank exits.
   virtual void OnInit(uint32_t local_rank, absl::string_view protocol) = 0;
   virtual void OnFinalize(uint32_t local_rank) = 0;
-  virtual void OnAbort(uint32_t local_rank, int code) = 0;
+  virtual void OnWords(uint32_t local_rank, absl::string_view words) = 0;
+
+  // The rank should be kept waiting until `release` is called.
+  virtual void OnAbort(uint32_t local_rank, int code, std::function<void()> release) = 0;
   virtual void Fail(absl::string_view error) = 0;
 
   // Calls `done` later, once every node has brought its part.

@@ -19,7 +19,12 @@
 namespace coord::pmi {
 namespace {
 
-// This fails only if the executor has hung up, which ends the program.
+// A library aborts by itself when a peer dies, and that news can be faster than the death's own.
+// So an abort counts only from this much later, and until then its rank is kept alive, so that it
+// causes no deaths itself.
+constexpr absl::Duration kAbortDelay = absl::Milliseconds(100);
+
+// This fails only if the executor is gone, which ends the program.
 void Tell(const v1::PmiEvent& event) {
   const std::string packet = event.SerializeAsString();
   TEMP_FAILURE_RETRY(send(kEventFd, packet.data(), packet.size(), 0));
@@ -68,10 +73,28 @@ class Server final : public Job {
     Report(local_rank);
   }
 
-  void OnAbort(uint32_t local_rank, int code) override {
-    ranks_[local_rank].set_aborted_ns(WallNanos());
-    ranks_[local_rank].set_abort_code(code);
-    Report(local_rank);
+  void OnWords(uint32_t local_rank, absl::string_view words) override {
+    v1::PmiEvent event;
+    event.set_local_rank(local_rank);
+    for (const absl::string_view piece :
+         absl::StrSplit(words, absl::ByLength(kMaxEventBytes / 2))) {
+      event.set_words(std::string(piece));
+      Tell(event);
+    }
+  }
+
+  void OnAbort(uint32_t local_rank, int code, Callback release) override {
+    aborts_.push_back({local_rank, code, std::move(release)});
+    if (!abort_timer_.pending()) abort_timer_.Start(kAbortDelay);
+  }
+
+  void ReportAborts() {
+    for (const Abort& abort : std::exchange(aborts_, {})) {
+      ranks_[abort.local_rank].set_aborted_ns(WallNanos());
+      ranks_[abort.local_rank].set_abort_code(abort.code);
+      Report(abort.local_rank);
+      abort.release();
+    }
   }
 
   void Fail(absl::string_view error) override {
@@ -86,8 +109,14 @@ class Server final : public Job {
   }
 
  private:
+  struct Abort {
+    uint32_t local_rank;
+    int code;
+    Callback release;
+  };
+
   absl::Status Describe(const v1::PmiInput& input) {
-    name = "coord-" + input.run_id();
+    name = JobName(input.run_id());
     session_directory = input.session_directory();
     node_index = input.wireup().node_index();
     ASSIGN_OR_RETURN(const std::vector<std::string> hosts, ParseHostList(input.wireup().hosts()));
@@ -128,6 +157,8 @@ class Server final : public Job {
   EventLoop& loop_;
   std::vector<v1::MpiStatus> ranks_;
   std::vector<std::string> protocols_;  // Of the ranks' first MPI program, their second, and so on.
+  std::vector<Abort> aborts_;
+  Timer abort_timer_{loop_, [this] { ReportAborts(); }};
   std::optional<FenceClient> fences_;
   std::optional<Pmi1Server> pmi1_;
   std::optional<HorovodStore> store_;
@@ -145,6 +176,7 @@ class Server final : public Job {
     server.Fail(started.message());
   }
   loop.RunUntil([&] { return dismissed; });
+  server.ReportAborts();  // Some libraries exit without waiting for an answer.
   // libpmix's thread is still running, and the executor removes its files.
   _exit(0);
 }

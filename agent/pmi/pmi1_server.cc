@@ -93,7 +93,7 @@ void Pmi1Server::Serve(Client& client, absl::string_view line) {
     job_.OnFinalize(client.local_rank);
     Reply(client, "finalize_ack");
   } else if (int code = 0; command == "abort" && absl::SimpleAtoi(request["exitcode"], &code)) {
-    job_.OnAbort(client.local_rank, code);  // It waits to be stopped.
+    job_.OnAbort(client.local_rank, code, [socket = client.socket] { shutdown(socket, SHUT_WR); });
   } else {
     Refuse(client,
            absl::StrCat("sent the PMI request ", Quoted(line), ", which coord does not serve"));

@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <numeric>
 #include <semaphore>
+#include <span>
 
 #include "absl/strings/str_join.h"
 
@@ -49,12 +50,19 @@ class InfoList {
   std::vector<pmix_info_t> items_;
 };
 
+// What libpmix says in its own name goes down to the first local rank.
+uint32_t LocalRank(const pmix_proc_t* process) {
+  const Node& here = the_job->here();
+  const uint32_t local = process == nullptr ? 0 : process->rank - here.first_rank;
+  return local < here.rank_count ? local : 0;
+}
+
 // From libpmix's thread. The rank hears nothing from the server until `work` has run.
 pmix_status_t Report(const pmix_proc_t* process, const std::function<void(uint32_t)>& work,
                      pmix_op_cbfunc_t done, void* context) {
   std::binary_semaphore finished(0);
   the_loop->Post([&] {
-    work(process->rank - the_job->here().first_rank);
+    work(LocalRank(process));
     finished.release();
   });
   finished.acquire();
@@ -74,8 +82,26 @@ pmix_status_t OnFinalized(const pmix_proc_t* process, void*, pmix_op_cbfunc_t do
 
 pmix_status_t OnAbort(const pmix_proc_t* process, void*, int code, const char*, pmix_proc_t*,
                       size_t, pmix_op_cbfunc_t done, void* context) {
-  return Report(
-      process, [code](uint32_t local) { the_job->OnAbort(local, code); }, done, context);
+  the_loop->Post([local = LocalRank(process), code, done, context] {
+    the_job->OnAbort(local, code, [done, context] { done(PMIX_SUCCESS, context); });
+  });
+  return PMIX_SUCCESS;
+}
+
+// Open MPI 5 leaves the printing of its error messages to the server.
+void OnLog(const pmix_proc_t* process, const pmix_info_t* entries, size_t count, const pmix_info_t*,
+           size_t, pmix_op_cbfunc_t done, void* context) {
+  std::string words;
+  for (const pmix_info_t& entry : std::span(entries, count)) {
+    if (entry.value.type == PMIX_STRING && entry.value.data.string != nullptr) {
+      words += entry.value.data.string;
+    }
+  }
+  // libpmix holds a lock that `done` needs, so that must wait.
+  the_loop->Post([local = LocalRank(process), words = std::move(words), done, context] {
+    the_job->OnWords(local, words);
+    if (done != nullptr) done(PMIX_SUCCESS, context);
+  });
 }
 
 // NOLINTNEXTLINE(readability-non-const-parameter): the signature is libpmix's.
@@ -154,7 +180,8 @@ absl::Status StartPmixServer(EventLoop& loop, Job& job) {
   static pmix_server_module_t callbacks{.client_connected = OnConnected,
                                         .client_finalized = OnFinalized,
                                         .abort = OnAbort,
-                                        .fence_nb = OnFence};
+                                        .fence_nb = OnFence,
+                                        .log = OnLog};
   InfoList options;
   options.Text(PMIX_SERVER_TMPDIR, job.session_directory)
       .Text(PMIX_SYSTEM_TMPDIR, job.session_directory)

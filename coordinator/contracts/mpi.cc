@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "absl/strings/match.h"
 #include "common/job/conventions.h"
 #include "common/job/plan.h"
 #include "common/text/host_names.h"
@@ -8,19 +9,22 @@
 namespace coord {
 namespace {
 
-// Each family reads one of these early in MPI_Init, cannot make sense of a sentence, and fails
-// with that sentence in its message. No framework takes either for a sign of mpirun.
-constexpr const char* kGuards[] = {"OMPI_MCA_hook", "PMI_PORT"};
+constexpr char kOpenMpiGuard[] = "OMPI_MCA_hook";
 
 void AddWireup(TaskDraft& draft) {
   v1::Wireup& wireup = *draft.task.mutable_wireup() = draft.job_wide.wireup;
   wireup.set_node_index(draft.node_index);
 }
 
-bool CallerSets(const TaskDraft& draft, absl::string_view name) {
-  return std::ranges::any_of(
-      draft.task.program().variables(),
-      [name](const v1::Variable& variable) { return variable.name() == name; });
+bool CallerSets(const TaskDraft& draft, absl::string_view name, absl::string_view prefix = "") {
+  return std::ranges::any_of(draft.task.program().variables(), [&](const v1::Variable& variable) {
+    return variable.name() == name && absl::StartsWith(variable.value(), prefix);
+  });
+}
+
+// The caller may itself be a rank. MPICH's guard is never inherited.
+void LiftGuard(TaskDraft& draft) {
+  if (CallerSets(draft, kOpenMpiGuard, kMpiGuardText)) draft.Unset(kOpenMpiGuard);
 }
 
 }  // namespace
@@ -46,9 +50,12 @@ v1::Wireup DescribeWireup(const v1::Job& job) {
 void MpiContract(TaskDraft& draft) {
   AddWireup(draft);
   const v1::NodePlan& node = draft.node;
-  for (const char* name : kGuards) draft.Unset(name);  // The caller may itself be a rank.
+  LiftGuard(draft);
   // Otherwise Open MPI 4 ignores a PMIx server that is not mpirun's, or Slurm's.
   draft.Set("OMPI_MCA_schizo", "^orte,slurm");
+  // MPICH 5 refuses to choose between the two protocols, and would want barriers among some ranks.
+  draft.Suggest("MPIR_CVAR_PMI_VERSION", 1);
+  draft.Set("MPIR_CVAR_PMI_DISABLE_GROUP", 1);
   // Open MPI refuses to be told both which interfaces to use and which to avoid.
   if (!CallerSets(draft, "OMPI_MCA_btl_tcp_if_exclude"))
     draft.Suggest("OMPI_MCA_btl_tcp_if_include", node.interface());
@@ -72,9 +79,12 @@ void MpiContract(TaskDraft& draft) {
 }
 
 void MpiGuardContract(TaskDraft& draft) {
-  for (const char* name : kGuards) {
-    draft.plan.world_size() > 1 ? draft.Set(name, kMpiGuardText) : draft.Unset(name);
-  }
+  if (draft.plan.world_size() == 1) return LiftGuard(draft);
+  // Each family reads its variable early in MPI_Init, cannot make sense of a sentence, and fails
+  // with that sentence in its message. No framework takes these for a sign of mpirun.
+  draft.Set(kOpenMpiGuard, kMpiGuardText);
+  draft.Set("PMI_PORT", kMpiGuardText);
+  draft.Set("PMI_DEBUG", 1);  // Or recent versions of MPICH leave the sentence out.
 }
 
 void HorovodContract(TaskDraft& draft) {

@@ -34,7 +34,10 @@ void MpiProgress::Observe(const v1::TaskStatus& task) {
 std::optional<MpiFault> MpiProgress::FaultOf(const v1::RankStatus& rank) const {
   const v1::MpiStatus& mpi = rank.mpi();
   if (mpi.aborted_ns() != 0 && (rank.stopped_ns() == 0 || mpi.aborted_ns() < rank.stopped_ns())) {
-    return MpiFault{mpi.aborted_ns(), ExitCodeOfAbort(mpi.abort_code()),
+    // An abort is reported late, and some libraries do not wait for that.
+    const int64_t time_ns =
+        rank.ended_ns() == 0 ? mpi.aborted_ns() : std::min(mpi.aborted_ns(), rank.ended_ns());
+    return MpiFault{time_ns, ExitCodeOfAbort(mpi.abort_code()),
                     absl::StrCat("called MPI_Abort with code ", mpi.abort_code())};
   }
   if (!LeftQuietly(rank)) return std::nullopt;

@@ -1,5 +1,7 @@
 """Real MPI programs, with no mpirun."""
 import os
+import re
+import shlex
 import signal
 from pathlib import Path
 
@@ -7,12 +9,14 @@ import pytest
 
 from harness.cluster import Cluster, finish
 from harness.mpi import COMPILERS, build_sum
-from harness.processes import PYTHON, is_alive, parent_of, read_pids, status_field, wait_until
+from harness.processes import BIN, PYTHON, is_alive, parent_of, read_pids, status_field, wait_until
 
 LAUNCH = ["launch", "--cards", "none", "--ranks-per-node", 2]
 MPI = [*LAUNCH, "--framework", "mpi"]
 # The test hosts share this machine's few cores, and a rank that waits would otherwise spin.
 YIELD = ["-e", "OMPI_MCA_mpi_yield_when_idle=1"]
+# Alone, Open MPI 5 leaves its shared-memory segment behind.
+NO_SEGMENT = "OMPI_MCA_btl=self"
 
 
 @pytest.fixture(params=COMPILERS)
@@ -22,9 +26,11 @@ def program(request, tmp):
 
 @pytest.fixture(autouse=True)
 def no_files_are_left(tmp):
+    before = set(os.listdir("/dev/shm"))
     yield
-    runs = [task.name for task in tmp.glob("**/tasks/*")]
-    assert [name for name in os.listdir("/dev/shm") if any(run in name for run in runs)] == []
+    ours = ["mpich_shm", *(task.name for task in tmp.glob("**/tasks/*"))]
+    added = set(os.listdir("/dev/shm")) - before
+    assert [name for name in added if any(part in name for part in ours)] == []
     assert list(tmp.glob("work/*")) == []
 
 
@@ -96,6 +102,7 @@ def test_abort_ends_the_job_with_its_code(four_hosts, program, code, status):
     result = four_hosts.run(*MPI, *YIELD, "-N", 2, program, 4, 3, "abort", code)
     assert result.code == status, result
     assert f"rank 3 on h2 called MPI_Abort with code {code}" in result.cause
+    assert re.search(r"^\[3\] .*(MPI_ABORT was invoked|called MPI_Abort)", result.err, re.M), result
 
 
 @pytest.mark.parametrize(
@@ -121,12 +128,18 @@ def test_a_forgotten_flag_is_named(cluster, program):
     assert "called MPI_Init in a job without MPI; add --framework mpi" in result.cause
 
 
+def test_a_rank_can_launch_an_mpi_job_of_its_own(local, program):
+    inner = shlex.join(map(str, [BIN / "coordctl", *MPI, program, 2]))
+    result = local.ok(*LAUNCH, "sh", "-c", f"[ $RANK = 1 ] || {inner}")
+    assert result.out.count("of 2, 2 here, sum 3") == 2
+
+
 def test_one_rank_needs_no_flag(local, program):
-    assert local.ok("launch", "--cards", "none", program, 1).by_rank() == sums(1)
+    assert local.ok("launch", "--cards", "none", "-e", NO_SEGMENT, program, 1).by_rank() == sums(1)
 
 
 def test_ranks_that_were_cut_off_from_the_server_fail_the_job(local, program):
-    result = local.run(*MPI, "env", "-i", "PATH=/usr/bin", program, 1)
+    result = local.run(*MPI, "env", "-i", "PATH=/usr/bin", "HOME=/", NO_SEGMENT, program, 1)
     assert result.code == 125 and "no rank reached coord's MPI server" in result.cause, result
 
 
@@ -136,7 +149,7 @@ def test_other_jobs_get_no_server_and_no_sign_of_mpirun(local, pids):
     assert servers_beside(read_pids(pids, 2)[0]) == []
     (local.directory / "go").touch()
     names = [name for name in finish(launch).environments()[1] if "MPI" in name or "PMI" in name]
-    assert sorted(names) == ["OMPI_MCA_hook", "PMI_PORT"]
+    assert sorted(names) == ["OMPI_MCA_hook", "PMI_DEBUG", "PMI_PORT"]
 
 
 def test_a_program_that_only_links_mpi_is_left_alone(local):
@@ -156,6 +169,14 @@ def test_two_libraries_in_one_job_are_refused(cluster, tmp, odd_ones):
     script = f"case $RANK in {odd_ones}) exec {mpich} 4 ;; *) exec {openmpi} 4 ;; esac"
     result = cluster.run(*MPI, "-N", 2, "sh", "-c", script)
     assert result.code == 125 and "all must use the same MPI library" in result.cause, result
+
+
+def test_ranks_that_are_being_stopped_still_have_their_server(cluster, pids, program):
+    script = f"trap '{program} 4; exit' TERM; touch {pids}/$$; while :; do sleep 0.01; done"
+    job = cluster.detach(*MPI[1:], *YIELD, "-N", 2, "sh", "-c", script)
+    read_pids(pids, 4)
+    cluster.ok("stop", job)
+    assert cluster.ok("logs", job).by_rank() == sums(2, 2)
 
 
 def test_a_server_that_dies_fails_the_job(local, pids):

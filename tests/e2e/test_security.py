@@ -97,6 +97,9 @@ def test_an_agent_cannot_speak_for_another_node(cluster, api, pids, tmp):
         fetch = channel.unary_stream("/coord.v1.Agents/FetchUpload")
         with pytest.raises(grpc.RpcError, match="no part in"):
             list(fetch(service.FetchUploadRequest(run_id=run_id).SerializeToString()))
+        opening = api("wireup").FencePiece(run_id=run_id).SerializeToString()
+        with pytest.raises(grpc.RpcError, match="no part in"):
+            list(channel.stream_stream("/coord.v1.Fences/Join")(iter([opening])))
         hang_up.set()
         control.cancel()
     assert cluster.state(job) == "RUNNING"
