@@ -125,7 +125,15 @@ absl::StatusOr<Variables> SourceScripts(const v1::Task& task, const NodeProbe& n
         outcome->wait_status != 0 ? outcome->HowItEnded()
                                   : "ended the shell that sourced it; use return, not exit"));
   }
-  return Difference(before, absl::StrSplit(outcome->report.substr(done), '\0', absl::SkipEmpty()));
+  Variables changed =
+      Difference(before, absl::StrSplit(outcome->report.substr(done), '\0', absl::SkipEmpty()));
+  for (const v1::Variable& variable : changed) {
+    if (!absl::EndsWith(variable.value(), "\r")) continue;
+    return absl::InvalidArgumentError(absl::StrCat("setup left a carriage return at the end of ",
+                                                   variable.name(),
+                                                   "; save its scripts with Unix line endings"));
+  }
+  return changed;
 }
 
 // The job's command if that is a Python, and else the one that its scripts would find.

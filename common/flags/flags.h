@@ -45,11 +45,11 @@ class Flags {
   template <typename Target, typename Parser>
   Option& Parsed(std::string names, std::string value_name, std::string help, Target& target,
                  Parser parse) {
-    return Add(std::move(names), std::move(value_name), std::move(help),
-               [&target, parse](const std::string& text) -> absl::Status {
-                 ASSIGN_OR_RETURN(target, parse(text));
-                 return absl::OkStatus();
-               });
+    Setter set = [&target, parse](const std::string& text) -> absl::Status {
+      ASSIGN_OR_RETURN(target, parse(text));
+      return absl::OkStatus();
+    };
+    return Add(std::move(names), std::move(value_name), std::move(help), std::move(set));
   }
 
   // Flags end at "--" or at the first other word. What follows goes to `words`, untouched.

@@ -22,6 +22,8 @@ namespace {
 
 using Kind = YamlValue::Kind;
 
+constexpr absl::string_view kNoBreakSpace = "\xC2\xA0";
+
 // Builds the tree from the parser's events, which lets it stop growing at the limits.
 class TreeBuilder : public YAML::EventHandler {
  public:
@@ -141,11 +143,17 @@ class TreeBuilder : public YAML::EventHandler {
   size_t text_bytes_ = 0;
 };
 
-// What people most often get wrong on a line that YAML refuses.
-absl::string_view SyntaxHint(absl::string_view text, size_t line_index) {
+// What people most often get wrong in a file that YAML refuses.
+std::string SyntaxHint(absl::string_view text, size_t line_index) {
   const std::vector<absl::string_view> lines = absl::StrSplit(text, '\n');
   const absl::string_view line = line_index < lines.size() ? lines[line_index] : "";
+  if (absl::StartsWith(line, "```")) return "; remove the Markdown fence";
   if (absl::StrContains(line, '\t')) return "; indent with spaces, not tabs";
+  // The parser trips over one only on a later line.
+  if (const size_t at = text.find(kNoBreakSpace); at != absl::string_view::npos) {
+    return absl::StrCat("; line ", std::ranges::count(text.substr(0, at), '\n') + 1,
+                        " has a no-break space, which YAML does not take for a space");
+  }
   if (absl::StrContains(line, "${")) return "; inside [ ] or { }, quote a value that holds ${...}";
   return "";
 }
@@ -235,9 +243,13 @@ absl::StatusOr<YamlValue> ParseYaml(const std::string& text, const std::string& 
   // The parser can find empty documents without end in what it cannot read, such as a lone comma.
   constexpr int kMostDocuments = 4;
   TreeBuilder builder(name);
-  // At the end of its input the parser takes an open quote for closed, but not at an end marker.
-  // Text with NULs is UTF-16, in which those bytes would be no marker.
-  std::istringstream input(absl::StrContains(text, '\0') ? text : text + "\n...\n");
+  // The parser knows no lone CR, and takes an open quote for closed unless an end marker follows.
+  // Text with NULs is UTF-16, which it decodes itself.
+  const std::string lines =
+      absl::StrContains(text, '\0')
+          ? text
+          : absl::StrReplaceAll(text, {{"\r\n", "\n"}, {"\r", "\n"}}) + "\n...\n";
+  std::istringstream input(lines);
   int documents = 0;
   try {
     for (YAML::Parser parser(input); parser.HandleNextDocument(builder);) {
@@ -253,7 +265,7 @@ absl::StatusOr<YamlValue> ParseYaml(const std::string& text, const std::string& 
     }
     return absl::InvalidArgumentError(absl::StrCat(builder.Place(error.mark),
                                                    ": not valid YAML: ", Printable(error.msg),
-                                                   SyntaxHint(text, error.mark.line)));
+                                                   SyntaxHint(lines, error.mark.line)));
   }
   return builder.TakeRoot();
 }

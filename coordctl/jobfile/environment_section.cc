@@ -150,7 +150,7 @@ class EnvReader {
   absl::Status ReadVariable(const YamlValue& variable, Rules& rules) const {
     if (variable.kind == Kind::kMap || variable.kind == Kind::kList) {
       const std::string meant = Suggestion(absl::AsciiStrToLower(variable.key), {kWhen, kChoose});
-      const absl::Status status = ReadEdits(variable, rules);
+      absl::Status status = ReadEdits(variable, rules);
       if (status.ok() || !absl::EndsWith(meant, "?")) return status;
       return variable.Error(absl::StrCat("unknown key ", Quoted(variable.key), meant));
     }

@@ -31,15 +31,7 @@ std::string LocalPath(const std::string& directory, absl::string_view path) {
 
 absl::StatusOr<std::string> FromHere(const std::string& path) {
   ASSIGN_OR_RETURN(const std::string here, AbsolutePath("."));
-  std::string joined = JoinPath(here, path);
-  // The shell's idea of "..", which is ours, is not the kernel's where $PWD has a symbolic link.
-  struct stat meant {};
-  struct stat found {};
-  if (stat(path.c_str(), &meant) == 0 && stat(joined.c_str(), &found) == 0 &&
-      meant.st_dev == found.st_dev && meant.st_ino == found.st_ino) {
-    return joined;
-  }
-  return AbsolutePath(path);
+  return JoinPath(here, path);
 }
 
 // What the command line would have given the flag, once for each time.
@@ -57,6 +49,7 @@ absl::StatusOr<std::vector<std::string>> FlagValues(const Flags::Option& option,
                                : shape.takes_list ? value.Several()
                                                   : absl::MakeConstSpan(&value, 1)) {
     ASSIGN_OR_RETURN(const std::string text, item.Text());
+    if (shape.is_path && text.empty()) return item.Blame(absl::InvalidArgumentError("it is empty"));
     texts.push_back(is_map          ? absl::StrCat(item.key, "=", text)
                     : shape.is_path ? LocalPath(directory, text)
                                     : text);
@@ -122,8 +115,8 @@ absl::Status JobFile::Read(const std::string& path, const std::string& name) {
 
   // Standard input and pipes are in no directory of their own.
   const bool piped = !S_ISREG(facts.st_mode) || path == "/dev/stdin";
-  ASSIGN_OR_RETURN(const std::string absolute, FromHere(piped ? "." : path));
-  const std::string directory = piped ? absolute : JoinPath(absolute, "..");
+  ASSIGN_OR_RETURN(const std::string directory,
+                   FromHere(piped ? "" : path.substr(0, path.rfind('/') + 1)));
   if (profile_directories_.empty()) {
     profile_directories_ = {JoinPath(directory, "profiles"),
                             UserDirectory("XDG_CONFIG_HOME", ".config") + "/coord/profiles",

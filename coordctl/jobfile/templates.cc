@@ -1,6 +1,10 @@
 #include "coordctl/jobfile/templates.h"
 
+#include <sys/stat.h>
+
 #include <algorithm>
+#include <climits>
+#include <cstdlib>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
@@ -76,18 +80,31 @@ absl::StatusOr<v1::Template> Parse(absl::string_view text) {
   return pattern;
 }
 
+// The root is "". Links are resolved only here, where they matter: other hosts may share a link's
+// name and not its target's.
+std::string ParentOf(std::string path) {
+  struct stat facts {};
+  char target[PATH_MAX];
+  if (lstat(path.c_str(), &facts) == 0 && S_ISLNK(facts.st_mode) &&
+      realpath(path.c_str(), target) != nullptr) {
+    path = target;
+  }
+  return path.substr(0, path.rfind('/'));
+}
+
 }  // namespace
 
 std::string JoinPath(absl::string_view directory, absl::string_view path) {
-  if (absl::StartsWith(path, "/")) return std::string(path);
-  directory = absl::StripSuffix(directory, "/");
-  while (!path.empty()) {
-    const absl::string_view first = path.substr(0, path.find('/'));
-    if (!first.empty() && first != "." && first != "..") break;
-    if (first == "..") directory = directory.substr(0, directory.rfind('/'));
-    path.remove_prefix(std::min(first.size() + 1, path.size()));
+  const std::string whole = absl::StrCat(absl::StartsWith(path, "/") ? "" : directory, "/", path);
+  std::string joined;
+  for (const absl::string_view name : absl::StrSplit(whole, '/', absl::SkipEmpty())) {
+    if (name == "..") {
+      joined = ParentOf(joined);
+    } else if (name != ".") {
+      absl::StrAppend(&joined, "/", name);
+    }
   }
-  return absl::StrCat(directory, path.empty() && !directory.empty() ? "" : "/", path);
+  return joined.empty() ? "/" : joined;
 }
 
 std::optional<std::string> PathWithin(absl::string_view directory, absl::string_view path) {
@@ -110,8 +127,9 @@ absl::StatusOr<v1::Template> TemplateReader::Read(absl::string_view text) const 
       std::string path = directory_;
       if (i + 1 < written.parts_size() && absl::StartsWith(written.parts(i + 1).text(), "/")) {
         const std::string& rest = written.parts(++i).text();
-        path = JoinPath(directory_, "." + rest);
-        if (absl::EndsWith(rest, "/") && !absl::EndsWith(path, "/")) path += '/';
+        // A hole may complete the last name.
+        const size_t end = i + 1 < written.parts_size() ? rest.rfind('/') : rest.size();
+        path = JoinPath(directory_, "." + rest.substr(0, end)) + rest.substr(end);
       }
       const std::optional<std::string> uploaded = PathWithin(upload_, path);
       if (uploaded) pattern.add_parts()->set_fact(fact::kUpload);

@@ -10,7 +10,7 @@
 
 namespace coord::cli {
 
-// The absolute `directory` joined with `path`, if that is relative, without its leading dots.
+// Where `path` leads from the absolute `directory`, with no "." or ".." left in it.
 std::string JoinPath(absl::string_view directory, absl::string_view path);
 
 // The rest of `path` if it lies in `directory`, such as "" or "/src".

@@ -229,6 +229,12 @@ def test_a_failing_script_is_named_with_its_node_and_output(cluster, tmp, script
     assert result.cause.endswith("    no toolkit here\n")
 
 
+def test_a_script_with_windows_line_endings_is_an_error(local, tmp):
+    (tmp / "env.sh").write_bytes(b"export DATA=/data\r\n")
+    result = local.run("launch", "-f", job_file(tmp / "job.yaml", "setup: env.sh"), "true")
+    assert result.code == 125 and "DATA; save its scripts with Unix line endings" in result.cause
+
+
 def slow_setup(tmp, pids):
     """It never ends, is deaf to TERM, and leaves a daemon."""
     write(

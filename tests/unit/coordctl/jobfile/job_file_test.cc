@@ -78,7 +78,7 @@ TEST_F(JobFileTest, MakesTheSameRequestAsFlags) {
   const std::string expected = Must(Load(Write("none.yaml", "{}"), flags, {"C=1"})).DebugString();
   for (const std::string& saved :
        {text, "\xEF\xBB\xBF" + absl::StrReplaceAll(text, {{"\n", "\r\n\r\n"}}),
-        "---\n" + text + "---\n"}) {
+        absl::StrReplaceAll(text, {{"\n", "\r"}}), "---\n" + text + "---\n"}) {
     EXPECT_EQ(Must(Load(Write("job.yaml", saved), {}, {"C=1"})).DebugString(), expected);
   }
 }
@@ -134,6 +134,18 @@ TEST_F(JobFileTest, PathListsGainNoEmptyOrRepeatedEntry) {
                     {"LD_PRELOAD", "libm.so.6:" + here + "/lib/own.so"}}));
 }
 
+TEST_F(JobFileTest, PathsLeadWhereTheyWouldFromTheFilesDirectory) {
+  const std::string top = directory_.path();
+  ASSERT_TRUE(MakePrivateDirectory(top + "/a/b/c").ok());
+  ASSERT_EQ(symlink("a/b", (top + "/link").c_str()), 0);
+  Write("a/b/job.yaml", "env: {L: {append: [../up, '.${rank}', c/../x/]}}");
+  for (const auto& [spelling, here] :
+       {std::pair("/a/b/c/..", "/a/b"), {"/a//b/.", "/a/b"}, {"/link", "/link"}}) {
+    EXPECT_EQ(Must(Evaluate(Must(Load(top + spelling + "/job.yaml"))))["L"],
+              absl::StrCat(top, "/a/up:", top, here, "/.5:", top, here, "/x"));
+  }
+}
+
 TEST_F(JobFileTest, NamesTheLineAndTheCause) {
   for (const auto& [text, message] : std::vector<std::pair<std::string, std::string>>{
            {"\nrank-per-node: 2",
@@ -165,6 +177,8 @@ TEST_F(JobFileTest, NamesTheLineAndTheCause) {
            {"include: job.yaml", "includes itself"},
            {"nodes: 1\n---\nnodes: 2", ":3: a second document"},
            {"#!/bin/sh\nexport A=1", "expected lines of the form 'key: value'"},
+           {"```yaml\nnodes: 1\n```", "remove the Markdown fence"},
+           {"name:\u00A0a\nnodes: 1", "line 1 has a no-break space"},
            {"# nothing", "is empty"},
            {",", "is not one YAML document"}}) {
     EXPECT_THAT(Refusal(text), HasSubstr(message)) << text;
