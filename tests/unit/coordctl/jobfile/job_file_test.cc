@@ -12,6 +12,7 @@ namespace coord::cli {
 namespace {
 
 using test::Must;
+using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::Pair;
 using Values = std::map<std::string, std::string>;
@@ -202,6 +203,29 @@ TEST_F(JobFileTest, RefusesWhatIsPastItsLimits) {
   EXPECT_THAT(test::Failure(Evaluate(Must(Load(Write("job.yaml", doubling))))),
               HasSubstr("limit of 2 MiB"));
   EXPECT_EQ(Result("env:\n  A: &a {append: /x}\n  B: *a"), (Values{{"A", "/x"}, {"B", "/x"}}));
+}
+
+// tests/e2e/test_job_examples.py runs the examples; these are the hosts that it cannot have.
+TEST(Examples, TheRecommenderPreloadsWhatEachKindOfHostHas) {
+  const std::string system = "/usr/lib64/libgomp.so.1:/usr/lib64/libstdc++.so.6";
+  const std::string gcc = "/usr/local/gcc7.3.0/lib64/libgomp.so.1";
+  const std::string own = gcc + ":/usr/local/gcc7.3.0/lib64/libstdc++.so.6";
+  const std::string arm = ":/site/scikit_learn.libs/libgomp-d22c30c5.so.1.0.0";
+  for (const std::string form : {"rank-table", "chief-ip"}) {
+    const v1::LaunchRequest job =
+        Must(Load(test::SourcePath("examples/recommender/" + form + ".yaml")));
+    EXPECT_EQ(Must(Evaluate(job, "x86_64"))["LD_PRELOAD"], system);
+    EXPECT_EQ(Must(Evaluate(job, "x86_64", {gcc}))["LD_PRELOAD"], own);
+    EXPECT_EQ(Must(Evaluate(job, "aarch64"))["LD_PRELOAD"], system + arm);
+    EXPECT_EQ(Must(Evaluate(job, "aarch64", {gcc}))["LD_PRELOAD"], own + arm);
+  }
+}
+
+TEST(Examples, TheTensorFlowRanksShareOneListOfCpus) {
+  const v1::JobSpec spec =
+      Must(Load(test::SourcePath("examples/ascend-tensorflow/job.yaml"))).spec();
+  EXPECT_EQ(spec.bind(), v1::BIND_MODE_LISTS);
+  EXPECT_THAT(spec.bind_lists(), ElementsAre("48-143"));
 }
 
 }  // namespace
