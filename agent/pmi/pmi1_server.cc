@@ -93,7 +93,8 @@ void Pmi1Server::Serve(Client& client, absl::string_view line) {
     job_.OnFinalize(client.local_rank);
     Reply(client, "finalize_ack");
   } else if (int code = 0; command == "abort" && absl::SimpleAtoi(request["exitcode"], &code)) {
-    job_.OnAbort(client.local_rank, code, [socket = client.socket] { shutdown(socket, SHUT_WR); });
+    // MPICH 4.0 exits once it has read a reply that has no name.
+    job_.OnAbort(client.local_rank, code, [this, &client] { Reply(client, ""); });
   } else {
     Refuse(client,
            absl::StrCat("sent the PMI request ", Quoted(line), ", which coord does not serve"));

@@ -211,6 +211,7 @@ absl::StatusOr<std::vector<std::string>> AddPmixClient(uint32_t local_rank) {
     variables.push_back(
         absl::StrCat("OMPI_MCA_", component, "_backing_directory=", the_job->session_directory));
   }
+  variables.push_back("UCX_POSIX_DIR=" + the_job->session_directory);
   // A rank that waits then gives up its CPU, as under mpirun.
   if (IsOversubscribed(the_job->here().rank_count)) {
     variables.emplace_back("OMPI_MCA_mpi_oversubscribe=1");

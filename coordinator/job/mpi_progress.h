@@ -11,9 +11,9 @@
 namespace coord {
 
 inline constexpr char kMpiNeverBegun[] =
-    "no rank reached coord's MPI server: either the program does not use MPI, and needs no "
-    "--framework for it, or each rank ran alone, because a wrapper cleared its environment or its "
-    "MPI library speaks neither PMIx nor PMI-1";
+    "no rank reached coord's MPI server: each may have run alone, because a wrapper cleared its "
+    "environment or its MPI library speaks neither PMIx nor PMI-1; if the command is not meant to "
+    "use MPI, add --mpi-optional";
 
 struct MpiFault {
   int64_t time_ns;

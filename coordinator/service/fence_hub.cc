@@ -98,6 +98,7 @@ void FenceHub::SendNext(Node& node) {
 void FenceHub::CheckDeparted() {
   if (job_.has_stop()) return;
   for (auto& [number, fence] : fences_) {
+    if (fence.waiting.empty()) continue;
     const auto absent = std::ranges::find_if(
         departed_, [&arrived = fence.arrived](int node) { return !arrived[node]; });
     if (absent == departed_.end()) continue;

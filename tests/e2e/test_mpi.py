@@ -73,17 +73,19 @@ def test_nodes_may_differ_in_ranks(cluster, program):
 
 @pytest.mark.root
 def test_the_server_runs_as_the_jobs_user(tmp, pids):
-    program = build_sum("mpich", tmp)
+    programs = "; ".join(f"{build_sum(library, tmp)} 4" for library in COMPILERS)
     pids.chmod(0o777)
     with Cluster(tmp, "--admin-user", "nobody") as cluster:
-        script = f"touch {pids}/$$; until [ -e go ]; do sleep 0.01; done; {program} 4"
-        launch = cluster.add("n1 n2").start(*MPI, "-N", 2, "sh", "-c", script)
+        script = f"touch {pids}/$$; until [ -e go ]; do sleep 0.01; done; {programs}"
+        launch = cluster.add("n1 n2").start(*MPI, *YIELD, "-N", 2, "sh", "-c", script)
         rank = read_pids(pids, 4)[0]
         server = server_of(rank)
         assert status_field(server, "Uid") == status_field(rank, "Uid") != "0\t0\t0\t0"
         assert "libpmix" not in Path(f"/proc/{parent_of(rank)}/maps").read_text()
         (tmp / "go").touch()
-        assert finish(launch).by_rank() == sums(2, 2) and not is_alive(server)
+        result = finish(launch)
+        assert result.code == 0 and result.by_rank()[3] == sums(2, 2)[3] * 2, result
+        assert not is_alive(server)
 
 
 def servers_beside(rank):
