@@ -92,6 +92,7 @@ class TreeBuilder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, TreeB
 // The slips that people make most often, in plainer words than the parser's.
 std::string Explain(rapidjson::ParseErrorCode code, absl::string_view before,
                     absl::string_view rest) {
+  if (code == rapidjson::kParseErrorDocumentEmpty) return "the file is empty";
   if (absl::StartsWith(rest, "//") || absl::StartsWith(rest, "/*") || absl::StartsWith(rest, "#")) {
     return "HCCL takes no comments";
   }

@@ -73,14 +73,19 @@ class Reader {
         problems_.Warn(member.position, key, " is given twice; HCCL reads the last");
       found = &member;
     }
-    if (found == nullptr && lookalike != nullptr) {
-      problems_.Error(lookalike->position, "HCCL does not read ", Quoted(lookalike->key),
-                      "; write ", key);
-      return lookalike;
+    if (found != nullptr) return found;
+    if (lookalike == nullptr) {
+      if (need == Need::kRequired) problems_.Error(object.position, key, " is missing");
+      return nullptr;
     }
-    if (found == nullptr && need == Need::kRequired)
-      problems_.Error(object.position, key, " is missing");
-    return found;
+    const std::string message =
+        absl::StrCat("HCCL does not read ", Quoted(lookalike->key), "; write ", key);
+    if (need == Need::kOptional) {
+      problems_.Warn(lookalike->position, message);
+      return nullptr;
+    }
+    problems_.Error(lookalike->position, message);
+    return lookalike;
   }
 
   Field<std::string> Text(const Json& object, absl::string_view key, Need need = Need::kRequired) {
@@ -156,7 +161,7 @@ class Reader {
 
   Device ReadDevice(const Json& json) {
     Device device{.id = Number(json, "device_id"), .ip = Text(json, "device_ip", Need::kOptional)};
-    if (!Has(json, "device_ip") && !device.ip.value) device.ip.value = "";
+    if (!Has(json, "device_ip")) device.ip.value = "";
     return device;
   }
 

@@ -251,7 +251,8 @@ void CheckDeviceIps(const RankTable& table, bool needed, Problems& problems) {
       if (!ips || (ips->empty() && !needed)) continue;
       const Holder holder{&server, &device};
       if (ips->empty()) {
-        problems.Error(position, holder.Name(), " has no device IP, which HCCL needs to use RoCE");
+        problems.Error(position, holder.Name(),
+                       " has no device IP, which RoCE needs; hccn_tool shows and sets it");
         continue;
       }
       for (const absl::string_view ip : absl::StrSplit(*ips, ',')) {

@@ -214,9 +214,8 @@ absl::Status PrepareHccl(const v1::Job& job, const v1::LaunchRequest& request, J
   const ranktable::RankTable table = ranktable::Build(HostsOf(plan), setting, problems);
   if (const absl::Status status = problems.ToStatus("HCCL could not join these cards");
       !status.ok()) {
-    return absl::FailedPreconditionError(absl::StrCat(
-        status.message(), "\nDevice IPs are set with hccn_tool. For ranks that do not use HCCL, ",
-        "add --hccl none."));
+    return absl::FailedPreconditionError(
+        absl::StrCat(status.message(), "\nFor ranks that do not use HCCL, add --hccl none."));
   }
   if (mode == v1::HCCL_MODE_RANKTABLE) job_wide.AddFile(kTableFile, ranktable::Format(table));
   return absl::OkStatus();

@@ -345,6 +345,14 @@ def test_jobs_that_share_a_host_get_ports_apart(tmp, pids):
     assert bases[1] - bases[0] >= 32 and chiefs[0] != chiefs[1]
 
 
+def test_the_chiefs_port_is_one_that_hccl_takes(network, tmp):
+    host = network.hosts[0]
+    host.run("sh", "-c", "echo 65521 65535 > /proc/sys/net/ipv4/ip_local_port_range")
+    client = Client(tmp, host=host, env=Cards(tmp / "cards", "ascend", "cards=1").env)
+    env = client.ok("launch", "--hccl", "chief", "env").environments()[0]
+    assert int(env["HCCL_IF_BASE_PORT"]) + 32 == int(env["CM_CHIEF_PORT"]) <= 65520
+
+
 def test_the_connect_timeout_is_checked_wherever_it_comes_from(tmp):
     client, name = one_host(tmp, "cards=1"), "HCCL_CONNECT_TIMEOUT"
     for good in ("120", "7200"):

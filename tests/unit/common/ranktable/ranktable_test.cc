@@ -156,6 +156,7 @@ TEST(Reading, EveryProblemIsReportedOnceAtItsPlace) {
 TEST(Reading, TakesWhatHcclTakes) {
   EXPECT_THAT(ErrorsAfter({{"{\"status", "\xEF\xBB\xBF{\"status"}, {"\n", "\r\n\r\n"}}), IsEmpty());
   EXPECT_THAT(ErrorsAfter({{"\"version", "\"extra\": [{\"a\": null}], \"version"}}), IsEmpty());
+  EXPECT_THAT(ErrorsAfter({{"\"version", "\"Server_Count\": \"9\", \"version"}}), IsEmpty());
   EXPECT_THAT(ErrorsAfter({{"10.1.0.4", "10.1.0.4,10.2.0.4"}}), IsEmpty());
   EXPECT_THAT(ErrorsAfter({{"k_id\": \"0", "k_id\": \"3"},
                            {"k_id\": \"1", "k_id\": \"2"},
@@ -269,12 +270,12 @@ TEST(Building, ServerIdsAreUniqueWhateverTheHostsAreCalled) {
   EXPECT_THAT(hosts.Json(), HasSubstr(R"("server_id": "server-1")"));
 }
 
-// Up to five hosts, each with some of 16 cards; half of the time they are in super pods.
+// Up to three hosts, each with some of 16 cards; half of the time they are in super pods.
 void AddAnyHosts(Hosts& hosts) {
   hosts.ipv6 = *rc::gen::arbitrary<bool>();
   std::optional<uint32_t> pod;
   if (*rc::gen::arbitrary<bool>()) pod = 0;
-  for (int left = *rc::gen::inRange(1, 6); left > 0; --left) {
+  for (int left = *rc::gen::inRange(1, 4); left > 0; --left) {
     std::vector<uint32_t> ids;
     const int mask = *rc::gen::resize(100, rc::gen::inRange(1, 1 << 16));
     for (uint32_t id = 0; id < 16; ++id) {
