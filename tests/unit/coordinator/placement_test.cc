@@ -8,6 +8,7 @@
 #include "absl/strings/str_join.h"
 #include "agent/discovery/discovery.h"
 #include "common/text/index_list.h"
+#include "coordinator/placement/hccl_placement.h"
 #include "coordinator/placement/offer.h"
 #include "tests/unit/support/made_up_cluster.h"
 #include "tests/unit/support/support.h"
@@ -67,6 +68,24 @@ TEST_F(Placement, FlagsShapeTheJob) {
   EXPECT_EQ(Seats("nodes: 2 all_cards_per_rank: true"), "n2:0-3 n3:0-3");
   EXPECT_EQ(Seats("nodes: 2 no_cards: true"), "n1: n2:");
   EXPECT_EQ(Seats("hosts: 'n1' ranks: 2"), "n1: n1:");
+}
+
+TEST_F(Placement, ARankIsBoundNearTheCardThatATableGivesIt) {
+  AddAscend(v1::ASCEND_FAMILY_910B);
+  constexpr char kTable[] = R"({"status": "completed", "version": "1.0", "server_list": [
+      {"server_id": "n1", "device": [{"device_id": "7", "rank_id": "0"},
+                                     {"device_id": "0", "rank_id": "1"}]}]})";
+  const auto place = [&](const std::string& more) {
+    auto spec = test::Proto<v1::JobSpec>("hccl { rank_table: 't' } " + more);
+    return PlaceForHccl(spec, kTable, views);
+  };
+  const v1::RankPlan first = Must(place("bind: BIND_MODE_NUMA")).nodes(0).ranks(0);
+  EXPECT_THAT(first.cards(), ElementsAre(7));
+  EXPECT_EQ(first.cpus(), "48-95");
+  EXPECT_EQ(Must(place("bind: BIND_MODE_LISTS bind_lists: ['1', '2']")).nodes(0).ranks(0).cpus(),
+            "1");
+  views[0].holders[7] = "job 1 rank 0";
+  EXPECT_TRUE(absl::IsResourceExhausted(place("").status()));
 }
 
 TEST_F(Placement, NeverShrinksSilently) {
