@@ -11,6 +11,25 @@
 
 namespace coord::executor {
 
+namespace {
+
+std::vector<pid_t> Children() {
+  const std::string listing = ReadFile("/proc/thread-self/children").value_or("");
+  std::vector<pid_t> children;
+  for (const absl::string_view word : absl::StrSplit(listing, ' ', absl::SkipWhitespace())) {
+    // Under a /proc from another pid namespace, these numbers would be strangers'.
+    siginfo_t unused;
+    pid_t child = 0;
+    if (absl::SimpleAtoi(word, &child) &&
+        waitid(P_PID, child, &unused, WEXITED | WNOHANG | WNOWAIT) == 0) {
+      children.push_back(child);
+    }
+  }
+  return children;
+}
+
+}  // namespace
+
 void AdoptOrphans() { prctl(PR_SET_CHILD_SUBREAPER, 1); }
 
 pid_t SignalTargetOf(pid_t child) {
@@ -21,18 +40,18 @@ pid_t SignalTargetOf(pid_t child) {
 }
 
 std::vector<pid_t> SignalTargets() {
-  const std::string children = ReadFile("/proc/thread-self/children").value_or("");
-  std::vector<pid_t> targets;
-  for (const absl::string_view word : absl::StrSplit(children, ' ', absl::SkipWhitespace())) {
-    // Under a /proc from another pid namespace, these numbers would be strangers'.
-    siginfo_t unused;
-    pid_t child = 0;
-    if (absl::SimpleAtoi(word, &child) &&
-        waitid(P_PID, child, &unused, WEXITED | WNOHANG | WNOWAIT) == 0) {
-      targets.push_back(SignalTargetOf(child));
-    }
-  }
+  std::vector<pid_t> targets = Children();
+  for (pid_t& target : targets) target = SignalTargetOf(target);
   return targets;
+}
+
+std::vector<std::string> ChildNames() {
+  std::vector<std::string> names;
+  for (const pid_t child : Children()) {
+    const std::string line = ReadFile(absl::StrCat("/proc/", child, "/comm")).value_or("");
+    names.push_back(line.substr(0, line.find('\n')));
+  }
+  return names;
 }
 
 void KillDescendants() {

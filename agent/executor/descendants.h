@@ -7,6 +7,7 @@
 
 #include <sys/types.h>
 
+#include <string>
 #include <vector>
 
 namespace coord::executor {
@@ -17,6 +18,8 @@ void AdoptOrphans();
 std::vector<pid_t> SignalTargets();
 
 pid_t SignalTargetOf(pid_t child);
+
+std::vector<std::string> ChildNames();
 
 // Returns when none is left.
 void KillDescendants();

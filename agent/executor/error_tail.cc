@@ -22,17 +22,16 @@ constexpr size_t kLongestLine = 500;
 // An error that a rank outlived for this long is not why it ended.
 constexpr int64_t kRecentNs = 20'000'000'000;
 
-constexpr absl::string_view kTraceback = "Traceback (most recent call last)";
-constexpr absl::string_view kErrorWords[] = {"error:",    "exception:",  "fatal",
-                                             "assertion", "panicked at", "terminate called"};
+constexpr absl::string_view kDyingWords[] = {"fatal", "assertion", "panicked at",
+                                             "terminate called"};
 // What sockets, Gloo, NCCL, PyTorch's store and MPI libraries say when the other side has gone.
+// A connection that could not be made in the first place is the rank's own problem.
 constexpr absl::string_view kPeerLossWords[] = {
-    "closed by peer",        "closed by remote",   "reset by peer",
-    "broken pipe",           "connection refused", "connection closed",
-    "connection lost",       "was likely closed",  "peer closed",
-    "remote process exited", "ncclremoteerror",    "connectionreseterror",
-    "socket closed",         "lost peer",          "peer disconnected",
-    "peer went away",        "connectionerror",    "connection aborted",
+    "closed by peer",    "closed by remote",     "reset by peer",
+    "broken pipe",       "connection closed",    "connection lost",
+    "was likely closed", "peer closed",          "remote process exited",
+    "ncclremoteerror",   "connectionreseterror", "socket closed",
+    "lost peer",         "peer disconnected",    "peer went away",
     "lost connection"};
 
 struct Line {
@@ -75,7 +74,10 @@ v1::LastWords ErrorTail::LastWords(int64_t now_ns) const {
       absl::StrAppend(&lines.back().text, part);
     }
   }
-  std::erase_if(lines, [](const Line& line) { return line.text.empty(); });
+  // PyTorch follows an error with dozens of C++ frames, which would crowd it out.
+  std::erase_if(lines, [](const Line& line) {
+    return line.text.empty() || absl::StrContains(line.text, "frame #");
+  });
 
   const auto recent = [now_ns](const Line& line) { return now_ns - line.time_ns <= kRecentNs; };
   size_t first = lines.size() - std::min(lines.size(), kPlainLines);
@@ -91,7 +93,7 @@ v1::LastWords ErrorTail::LastWords(int64_t now_ns) const {
     const Line& line = lines[i];
     const bool blames_peer = recent(line) && Mentions(line, kPeerLossWords);
     if (blames_peer) words.set_blames_peer(true);
-    if (words.error_ns() == 0 && (blames_peer || (recent(line) && Mentions(line, kErrorWords)))) {
+    if (words.error_ns() == 0 && (blames_peer || (recent(line) && Mentions(line, kDyingWords)))) {
       words.set_error_ns(line.time_ns);
     }
     // Of a long traceback, the heading and the innermost frames.
@@ -104,13 +106,10 @@ v1::LastWords ErrorTail::LastWords(int64_t now_ns) const {
   return words;
 }
 
-std::optional<int64_t> ErrorTail::UnwindingSince(int64_t now_ns) const {
+bool ErrorTail::IsUnwinding(int64_t now_ns) const {
   const v1::LastWords words = LastWords(now_ns);
-  if (words.error_ns() == 0 || words.blames_peer() ||
-      !absl::StrContains(words.text(), kTraceback)) {
-    return std::nullopt;
-  }
-  return words.error_ns();
+  return absl::StrContains(words.text(), kTraceback) && !words.blames_peer() &&
+         now_ns - words.error_ns() < kUnwindSeconds * int64_t{1'000'000'000};
 }
 
 }  // namespace coord::executor

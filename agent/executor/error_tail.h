@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <deque>
-#include <optional>
 #include <string>
 
 #include "absl/strings/string_view.h"
@@ -18,8 +17,8 @@ class ErrorTail {
 
   v1::LastWords LastWords(int64_t now_ns) const;
 
-  // When it began a recent Python traceback that does not blame a peer: it is probably exiting.
-  std::optional<int64_t> UnwindingSince(int64_t now_ns) const;
+  // It has just begun a Python traceback that does not blame a peer, so it is probably exiting.
+  bool IsUnwinding(int64_t now_ns) const;
 
  private:
   struct Piece {

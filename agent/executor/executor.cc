@@ -24,9 +24,8 @@ constexpr absl::Duration kPublishDelay = absl::Milliseconds(100);
 // What the ranks leave behind, such as a `tee`, gets this long to finish by itself.
 constexpr absl::Duration kLinger = absl::Milliseconds(250);
 
-void WakeAgent() {
-  [[maybe_unused]] const ssize_t ignored = write(spool::kEventFd, &spool::kEvent, 1);
-}
+// Returns false if no agent is there to wake.
+bool WakeAgent() { return write(spool::kEventFd, &spool::kEvent, 1) == 1 || errno != EPIPE; }
 
 }  // namespace
 
@@ -154,12 +153,53 @@ void Executor::OnOrders() {
   switch (order) {
     case spool::Order::kStop:
       return Enter(Phase::kTerminating);
+    case spool::Order::kStopAfterFailure:
+      if (phase_ == Phase::kRunning) {
+        failure_ns_ = WallNanos();
+        unwind_timer_.Start(absl::Seconds(kUnwindSeconds));
+      }
+      return Enter(Phase::kTerminating);
     case spool::Order::kKill:
       return Enter(Phase::kKilling);
     case spool::Order::kPauseOutput:
     case spool::Order::kResumeOutput:
-      for (Rank& rank : ranks_) rank.output.SetPaused(order == spool::Order::kPauseOutput);
+      return SetOutputPaused(order == spool::Order::kPauseOutput);
   }
+}
+
+void Executor::SetOutputPaused(bool paused) {
+  for (Rank& rank : ranks_) rank.output.SetPaused(paused);
+  paused ? orphan_check_timer_.Start(absl::Seconds(1)) : orphan_check_timer_.Cancel();
+}
+
+// The reader that the ranks were waiting for has gone with it.
+void Executor::ResumeIfAgentIsGone() { SetOutputPaused(WakeAgent()); }
+
+void Executor::OnUnwindTimeUp() {
+  failure_ns_.reset();
+  if (AnyRankIsSpared()) grace_timer_.Start(absl::Nanoseconds(task_.grace_ns()));
+  Reap();
+}
+
+// A rank's grace period begins with its TERM, so one that is still spared has yet to have it.
+void Executor::OnGraceTimeUp() {
+  if (!AnyRankIsSpared()) Enter(Phase::kKilling);
+}
+
+bool Executor::AnyRankIsSpared() const {
+  return std::ranges::any_of(
+      ranks_, [](const Rank& rank) { return rank.running() && rank.status.stopped_ns() == 0; });
+}
+
+void Executor::StopLeftovers() {
+  std::vector<std::string> names = ChildNames();
+  std::erase(names, "coord-pmi");
+  if (phase_ == Phase::kRunning && !names.empty()) {
+    status_.add_notes(absl::StrCat("what the ranks left running was stopped (",
+                                   Printable(JoinSome(names)),
+                                   "); a script must wait for its background work"));
+  }
+  Enter(Phase::kTerminating);
 }
 
 void Executor::Reap() {
@@ -209,6 +249,7 @@ void Executor::Enter(Phase phase) {
   if (phase <= phase_) return;
   phase_ = phase;
   if (phase == Phase::kTerminating) grace_timer_.Start(absl::Nanoseconds(task_.grace_ns()));
+  if (phase == Phase::kKilling) failure_ns_.reset();
   Reap();
 }
 
@@ -222,11 +263,8 @@ void Executor::SignalDescendants() {
     targets.insert(target);
     if (rank.status.stopped_ns() != 0) continue;
     rank.output.Drain();
-    const std::optional<int64_t> since = rank.output.error_tail().UnwindingSince(now_ns);
-    if (phase_ == Phase::kTerminating && since &&
-        absl::Nanoseconds(now_ns - *since) < absl::Seconds(kUnwindSeconds)) {
+    if (failure_ns_ && rank.output.error_tail().IsUnwinding(*failure_ns_)) {
       targets.erase(target);
-      unwind_timer_.Start(kLinger);
     } else {
       rank.status.set_stopped_ns(now_ns);
     }

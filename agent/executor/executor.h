@@ -44,6 +44,12 @@ class Executor {
   absl::Status StartRank(v1::Task::Rank plan);
   void OnOutput(const absl::Status& written);
   void OnOrders();
+  void SetOutputPaused(bool paused);
+  void ResumeIfAgentIsGone();
+  void OnUnwindTimeUp();
+  void OnGraceTimeUp();
+  bool AnyRankIsSpared() const;
+  void StopLeftovers();
   void Reap();
   void OnRankExit(Rank& rank, int wait_status);
   void Enter(Phase phase);
@@ -56,6 +62,8 @@ class Executor {
   const v1::Task& task_ = input_.task();
   v1::TaskStatus status_;
   Phase phase_ = Phase::kRunning;
+  // While set, a rank that had just printed a traceback at this time is spared the TERM.
+  std::optional<int64_t> failure_ns_;
   bool childless_ = false;
   bool output_failed_ = false;
   std::set<pid_t> terminated_;  // Signal targets that have had their one SIGTERM.
@@ -67,9 +75,10 @@ class Executor {
   std::optional<PmiProcess> pmi_;
   std::deque<Rank> ranks_;
   Timer publish_timer_{loop_, [this] { Publish(); }};
-  Timer linger_timer_{loop_, [this] { Enter(Phase::kTerminating); }};
-  Timer unwind_timer_{loop_, [this] { Reap(); }};
-  Timer grace_timer_{loop_, [this] { Enter(Phase::kKilling); }};
+  Timer linger_timer_{loop_, [this] { StopLeftovers(); }};
+  Timer unwind_timer_{loop_, [this] { OnUnwindTimeUp(); }};
+  Timer orphan_check_timer_{loop_, [this] { ResumeIfAgentIsGone(); }};
+  Timer grace_timer_{loop_, [this] { OnGraceTimeUp(); }};
   ReadWatch orders_;
 };
 

@@ -124,6 +124,12 @@ RankStarter::Step RankStarter::BecomeRank(const v1::Task::Rank& rank, pid_t exec
   setsid();
   setrlimit(RLIMIT_NOFILE, &open_file_limit_);
   if (!Bind(rank)) return Step::kBind;
+  // Only a pipe's owner can open it again as /dev/stdout.
+  const Account& account = user_.account();
+  for (const int fd : {STDOUT_FILENO, STDERR_FILENO}) {
+    if (account.uid != geteuid() && fchown(fd, account.uid, account.gid) != 0)
+      return Step::kSwitchUser;
+  }
   if (!user_.Become()) return Step::kSwitchUser;
   // Switching user clears this, so it comes after.
   prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -163,7 +169,8 @@ std::optional<std::string> RankStarter::StartError(uint32_t rank) {
   }
   const bool not_on_path = failure->error == ENOENT && !absl::StrContains(program, '/');
   return absl::StrCat("cannot run ", Quoted(program), ": ",
-                      not_on_path ? "not found in PATH" : cause);
+                      not_on_path ? "not found in PATH" : cause,
+                      absl::EndsWith(program, ".py") ? "; put python3 before a script" : "");
 }
 
 }  // namespace coord::executor

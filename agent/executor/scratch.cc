@@ -2,7 +2,10 @@
 
 #include <sys/stat.h>
 
+#include <set>
+
 #include "absl/strings/match.h"
+#include "absl/strings/str_split.h"
 #include "common/job/conventions.h"
 #include "common/job/gzip.h"
 #include "common/os/file.h"
@@ -10,7 +13,9 @@
 namespace coord::executor {
 namespace {
 
-absl::Status CreateFile(const std::string& path, const v1::Upload::File& file, std::time_t date) {
+absl::Status CreateFile(const std::string& path, const v1::Upload::File& file, std::time_t date,
+                        int manifest_fd) {
+  RETURN_IF_ERROR(WriteAll(manifest_fd, {path.c_str(), path.size() + 1}));
   const mode_t permissions = file.mode() & ACCESSPERMS;
   bool ok = true;
   if (S_ISDIR(file.mode())) {
@@ -51,7 +56,8 @@ absl::StatusOr<Scratch> Scratch::Create(std::string path, const JobUser& user) {
       (owner.uid != geteuid() && lchown(path.c_str(), owner.uid, owner.gid) != 0)) {
     return ErrnoError(absl::StrCat("cannot create ", path, " in the agent's --work-dir"));
   }
-  return Scratch(std::move(path), user);
+  ASSIGN_OR_RETURN(Fd manifest, MemoryFile(""));
+  return Scratch(std::move(path), user, std::move(manifest));
 }
 
 absl::Status Scratch::WriteFiles(const v1::Task& task) const {
@@ -61,7 +67,8 @@ absl::Status Scratch::WriteFiles(const v1::Task& task) const {
       v1::Upload::File plain;
       plain.set_mode(S_IFREG | S_IRUSR | S_IWUSR);
       ASSIGN_OR_RETURN(*plain.mutable_content(), Gunzip(file.gzip()));
-      RETURN_IF_ERROR(CreateFile(absl::StrCat(path_, "/", file.name()), plain, unpacked_at_));
+      RETURN_IF_ERROR(
+          CreateFile(absl::StrCat(path_, "/", file.name()), plain, unpacked_at_, manifest_.get()));
     }
     return absl::OkStatus();
   });
@@ -76,8 +83,8 @@ absl::Status Scratch::Unpack(int upload_fd) const {
     umask(0);
     RETURN_IF_ERROR(MakePrivateDirectory(upload_directory()));
     for (const v1::Upload::File& file : upload.files()) {
-      RETURN_IF_ERROR(
-          CreateFile(absl::StrCat(upload_directory(), "/", file.path()), file, unpacked_at_));
+      RETURN_IF_ERROR(CreateFile(absl::StrCat(upload_directory(), "/", file.path()), file,
+                                 unpacked_at_, manifest_.get()));
     }
     return absl::OkStatus();
   });
@@ -86,10 +93,14 @@ absl::Status Scratch::Unpack(int upload_fd) const {
 
 bool Scratch::Remove() const {
   if (rmdir(path_.c_str()) == 0) return true;
-  const auto disposable = [this](const std::string& path, const struct stat& facts) {
+  lseek(manifest_.get(), 0, SEEK_SET);
+  const std::set<std::string> ours =
+      absl::StrSplit(ReadAll(manifest_.get(), SIZE_MAX).value_or(""), '\0');
+  const auto disposable = [this, &ours](const std::string& path, const struct stat& facts) {
     return absl::StartsWith(path, absl::StrCat(path_, "/", kErrorFilePrefix)) ||
            absl::StrContains(path, "/__pycache__/") ||
-           (facts.st_mtim.tv_sec == unpacked_at_ && facts.st_mtim.tv_nsec == 0);
+           (ours.contains(path) && facts.st_mtim.tv_sec == unpacked_at_ &&
+            facts.st_mtim.tv_nsec == 0);
   };
   user_
       .Run([&] {

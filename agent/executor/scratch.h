@@ -4,6 +4,7 @@
 #include <string>
 
 #include "agent/executor/privilege.h"
+#include "common/os/fd.h"
 #include "common/status/status.h"
 #include "coord/v1/task.pb.h"
 
@@ -25,12 +26,16 @@ class Scratch {
   bool Remove() const;
 
  private:
-  Scratch(std::string path, const JobUser& user)
-      : path_(std::move(path)), user_(user), unpacked_at_(std::time(nullptr) - 2) {}
+  Scratch(std::string path, const JobUser& user, Fd manifest)
+      : path_(std::move(path)),
+        user_(user),
+        manifest_(std::move(manifest)),
+        unpacked_at_(std::time(nullptr) - 2) {}
 
   std::string path_;
   JobUser user_;
-  // The files that we put there are dated this, which no later write can be.
+  Fd manifest_;  // The paths that we have created, each ending in a null.
+  // Those files are dated this, which no later write can be.
   std::time_t unpacked_at_;
 };
 

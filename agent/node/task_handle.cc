@@ -40,6 +40,7 @@ absl::Status TaskHandle::Start(const v1::ExecutorInput& input, bool tethered, Fd
       mkfifo(event_path.c_str(), 0600) != 0) {
     return ErrnoError(absl::StrCat("cannot create ", directory_));
   }
+  RETURN_IF_ERROR(spool::ReserveStatus(directory_, input.task().ranks_size()));
   // An executor that is a writer of its own orders never sees their end, and so outlives us.
   ASSIGN_OR_RETURN(const Fd its_orders,
                    OpenFile(order_path, (tethered ? O_RDONLY : O_RDWR) | O_NONBLOCK));
@@ -75,7 +76,8 @@ bool TaskHandle::Refresh() {
   orders_.Close();
   if (child_ != 0) waitpid(std::exchange(child_, 0), nullptr, 0);
   if (status_.ended()) return news.has_value();
-  End("its executor ended without a word: it was killed, or the host restarted");
+  End("its executor ended without a word: the host restarted, or it was killed and may have left "
+      "processes");
   return true;
 }
 

@@ -1,6 +1,6 @@
 #include "agent/node/task_table.h"
 
-#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "common/log/log.h"
 #include "common/os/file.h"
 
@@ -11,10 +11,16 @@ namespace {
 constexpr std::chrono::seconds kFirstReaderWait(5);
 
 // How soon after new output to look at the spool: before a flood could overshoot by much.
-absl::Duration PruneDelay(const spool::RetentionPolicy& policy) {
+absl::Duration PruneDelay(const TaskOptions& options) {
   constexpr double kFloodBytesPerSecond = 1e9;
-  const double seconds = static_cast<double>(policy.max_output_bytes) / kFloodBytesPerSecond;
+  const double seconds =
+      static_cast<double>(options.retention.Room(options.spool)) / kFloodBytesPerSecond;
   return std::clamp(absl::Seconds(seconds), absl::Milliseconds(20), absl::Seconds(10));
+}
+
+bool IsTurnToTidy(absl::string_view run_id) {
+  uint64_t job = 0;
+  return absl::SimpleAtoi(run_id.substr(0, run_id.find('-')), &job) && job % 16 == 0;
 }
 
 }  // namespace
@@ -57,6 +63,8 @@ void TaskTable::Obey(v1::TaskOrder order) {
   if (task.status().ended()) return;
   if (task.has_executor()) {
     if (order.goal() == v1::TaskOrder::GOAL_STOP) task.Send(spool::Order::kStop);
+    if (order.goal() == v1::TaskOrder::GOAL_STOP_AFTER_FAILURE)
+      task.Send(spool::Order::kStopAfterFailure);
     if (order.goal() == v1::TaskOrder::GOAL_KILL) task.Send(spool::Order::kKill);
   } else if (order.goal() != v1::TaskOrder::GOAL_RUN) {
     End(entry, "");
@@ -100,7 +108,7 @@ void TaskTable::Start(Entry& entry, v1::Task task, Fd upload) {
   v1::ExecutorInput input;
   *input.mutable_task() = std::move(task);
   input.set_allow_root(options_.allow_root);
-  input.set_segment_bytes(options_.retention.SegmentBytes());
+  input.set_segment_bytes(options_.retention.SegmentBytes(options_.spool));
   const absl::Status started =
       entry.handle->Start(input, options_.tethered, std::move(upload), ports);
   if (!started.ok()) End(entry, started.message());
@@ -122,20 +130,17 @@ void TaskTable::OnNews(const TaskHandle& task, bool status_changed) {
   for (auto& [id, sender] : senders_) {
     if (sender.run_id() == status.run_id()) sender.Wake(status.ended());
   }
-  if (!prune_timer_.pending()) prune_timer_.Start(PruneDelay(options_.retention));
-  // A tethered agent may not live to see that timer. Run ids end in a random hexadecimal digit, so
-  // this makes one launch in sixteen tidy up for the rest.
-  if (options_.tethered && status_changed && status.ended() &&
-      absl::EndsWith(status.run_id(), "0")) {
+  if (!prune_timer_.pending()) prune_timer_.Start(PruneDelay(options_));
+  // A tethered agent may not live to see that timer, so some launches tidy up for the rest.
+  if (options_.tethered && status_changed && status.ended() && IsTurnToTidy(status.run_id()))
     Prune();
-  }
 }
 
 void TaskTable::Reconcile(const v1::Assignments& assignments) {
   assigned_ = {assignments.run_ids().begin(), assignments.run_ids().end()};
   std::erase_if(tasks_, [this](auto& item) {
     if (assigned_.contains(item.first)) return false;
-    item.second.handle->Send(spool::Order::kStop);
+    item.second.handle->Send(spool::Order::kKill);  // Its job has ended, and its grace with it.
     return !item.second.handle->has_executor();
   });
 }
@@ -179,7 +184,7 @@ void TaskTable::Prune() {
     if (std::exchange(entry.paused, pause) == pause) continue;
     entry.handle->Send(pause ? spool::Order::kPauseOutput : spool::Order::kResumeOutput);
   }
-  if (!blocking.empty()) prune_timer_.Start(PruneDelay(options_.retention));
+  if (!blocking.empty()) prune_timer_.Start(PruneDelay(options_));
 }
 
 }  // namespace coord::agent

@@ -35,7 +35,7 @@ class TaskTable {
             Reporter report);
 
   void Obey(v1::TaskOrder order);
-  // Stops the tasks that are not assigned, and forgets those of them that have ended.
+  // Kills the tasks that are not assigned, and forgets those of them that have ended.
   void Reconcile(const v1::Assignments& assignments);
   void SendOutput(const v1::ReadOutput& request);
   void ReportAll();

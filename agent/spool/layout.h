@@ -12,7 +12,13 @@ inline constexpr char kExecutorLog[] = "/executor.log";
 inline constexpr char kOrderFifo[] = "/orders";
 inline constexpr char kEventFifo[] = "/events";
 
-enum class Order : char { kStop = 'S', kKill = 'K', kPauseOutput = 'P', kResumeOutput = 'R' };
+enum class Order : char {
+  kStop = 'S',
+  kStopAfterFailure = 'F',
+  kKill = 'K',
+  kPauseOutput = 'P',
+  kResumeOutput = 'R'
+};
 
 // An event only says "look again", so one that is lost to a full FIFO does no harm.
 inline constexpr char kEvent = '!';

@@ -1,8 +1,10 @@
 #include "agent/spool/retention.h"
 
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 
 #include <algorithm>
+#include <map>
 #include <tuple>
 #include <vector>
 
@@ -64,10 +66,35 @@ std::vector<std::string> TrimFinishedTasks(const std::string& spool, size_t most
   return kept;
 }
 
+struct Disk {
+  explicit Disk(const std::string& path) {
+    struct statvfs facts {};
+    if (statvfs(path.c_str(), &facts) != 0 || facts.f_blocks == 0) return;
+    size = facts.f_blocks * facts.f_frsize;
+    free = facts.f_bavail * facts.f_frsize;
+  }
+  uint64_t size = INT64_MAX;
+  uint64_t free = INT64_MAX;
+};
+
+// Output gives way to keep some of the disk free, but a little always stays: when others have
+// filled the disk, removing it would not help.
+uint64_t Budget(const std::string& spool, const RetentionPolicy& policy, uint64_t used) {
+  const Disk disk(spool);
+  const uint64_t kept_free = std::min<uint64_t>(disk.size / 4, 1024 * kMiB);
+  const uint64_t least = std::min<uint64_t>(disk.size / 16, 256 * kMiB);
+  return std::min(policy.max_output_bytes,
+                  std::max(used + disk.free, kept_free + least) - kept_free);
+}
+
 }  // namespace
 
-uint64_t RetentionPolicy::SegmentBytes() const {
-  return std::clamp<uint64_t>(max_output_bytes / 64, 16 * kKiB, 16 * kMiB);
+uint64_t RetentionPolicy::Room(const std::string& spool) const {
+  return std::min(max_output_bytes, Disk(spool).free);
+}
+
+uint64_t RetentionPolicy::SegmentBytes(const std::string& spool) const {
+  return std::clamp<uint64_t>(Room(spool) / 64, 16 * kKiB, 16 * kMiB);
 }
 
 bool ExecutorIsAlive(const std::string& task_directory) {
@@ -81,25 +108,30 @@ std::set<std::string> EnforceRetention(const std::string& spool, const Retention
 
   std::vector<Segment> segments;
   uint64_t total = 0;
+  std::map<std::string, int64_t> running_totals;
   for (const std::string& run_id : runs) {
     const std::string directory = absl::StrCat(spool, "/", run_id);
     for (const auto& [rank, offsets] : ListSegments(directory).value_or(Segments())) {
       for (const uint64_t offset : offsets) {
         const auto [written, size] = Inspect(SegmentPath(directory, rank, offset));
         total += size;
+        if (use.running.contains(run_id)) running_totals[run_id] += static_cast<int64_t>(size);
         segments.push_back({use.running.contains(run_id), written, run_id, rank, offset, size,
                             offset == offsets.back()});
       }
     }
   }
-  std::ranges::sort(segments, {}, [](const Segment& segment) {
-    return std::tie(segment.running, segment.written, segment.offset);
+  std::ranges::sort(segments, {}, [&](const Segment& segment) {
+    return std::tuple(segment.running, -running_totals[segment.run_id], segment.written,
+                      segment.offset);
   });
 
+  const uint64_t budget = Budget(spool, policy, total);
   std::set<std::string> blocking;
   for (const Segment& segment : segments) {
-    if (total <= policy.max_output_bytes) return {};
+    if (total <= budget) break;
     if (segment.size == 0 || (segment.running && segment.newest)) continue;
+    total -= segment.size;  // Even if it must stay, so that no other job pays for it.
     const uint64_t end = segment.offset + segment.size;
     if (use.needed_from(segment.run_id, segment.rank) < end) {
       blocking.insert(segment.run_id);
@@ -107,13 +139,12 @@ std::set<std::string> EnforceRetention(const std::string& spool, const Retention
     }
     const std::string directory = absl::StrCat(spool, "/", segment.run_id);
     unlink(SegmentPath(directory, segment.rank, segment.offset).c_str());
-    total -= segment.size;
     // An empty segment stays to tell readers how much is missing.
     if (segment.newest) {
       OpenFile(SegmentPath(directory, segment.rank, end), O_WRONLY | O_CREAT).IgnoreError();
     }
   }
-  return total <= policy.max_output_bytes ? std::set<std::string>() : blocking;
+  return blocking;
 }
 
 }  // namespace coord::spool

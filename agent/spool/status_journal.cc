@@ -7,6 +7,15 @@
 
 namespace coord::spool {
 
+absl::Status ReserveStatus(const std::string& task_directory, size_t ranks) {
+  const std::string path = task_directory + kStatusFile;
+  ASSIGN_OR_RETURN(const Fd file, OpenFile(path, O_WRONLY | O_CREAT));
+  const auto bytes = static_cast<off_t>((16 + 8 * ranks) * kKiB);
+  const bool full = fallocate(file.get(), FALLOC_FL_KEEP_SIZE, 0, bytes) != 0 &&
+                    (errno == ENOSPC || errno == EDQUOT);
+  return full ? ErrnoError("cannot create " + path) : absl::OkStatus();
+}
+
 absl::Status AppendStatus(const std::string& task_directory, const v1::TaskStatus& status) {
   ASSIGN_OR_RETURN(const Fd file,
                    OpenFile(task_directory + kStatusFile, O_WRONLY | O_CREAT | O_APPEND));

@@ -15,6 +15,8 @@ inline constexpr size_t kMaxUploadBytes = size_t{64} << 20;
 // sooner would replace its own exit status, and its last words, with our signal.
 inline constexpr int kUnwindSeconds = 5;
 
+inline constexpr char kTraceback[] = "Traceback (most recent call last)";
+
 // Starts the name of each rank's error file, in its task's scratch directory.
 inline constexpr char kErrorFilePrefix[] = "error-";
 

@@ -37,8 +37,10 @@ std::optional<Suspect> Suspicion(const v1::RankStatus& rank, const std::string& 
   if (rank.state() != v1::RANK_STATE_EXITED || rank.exit_code() == 0) return std::nullopt;
   if (!rank.start_error().empty()) return Suspect{Evidence::kNeverStarted, 0, &rank, &node};
   const int64_t error_ns = rank.last_words().error_ns();
-  // What it did after our signal is our doing.
-  if (!FailedByItself(rank) && (error_ns == 0 || error_ns > rank.stopped_ns())) return std::nullopt;
+  // A rank that we stopped is suspect only if it was already unwinding.
+  const bool was_unwinding = error_ns != 0 && error_ns < rank.stopped_ns() &&
+                             absl::StrContains(rank.last_words().text(), kTraceback);
+  if (!FailedByItself(rank) && !was_unwinding) return std::nullopt;
   const bool own = FailedByItself(rank) && !BlamesPeer(rank);
   return Suspect{own ? Evidence::kOwnFailure : Evidence::kCircumstantial,
                  error_ns != 0 ? error_ns : rank.ended_ns(), &rank, &node};
@@ -86,7 +88,9 @@ bool FailedByItself(const v1::RankStatus& rank) {
 }
 
 bool BlamesPeer(const v1::RankStatus& rank) {
-  return rank.last_words().blames_peer() || rank.signal() == SIGPIPE;
+  // A lost connection makes a program exit or abort. It does not explain a crash or a kill.
+  const bool gave_up = rank.signal() == 0 || rank.signal() == SIGABRT || rank.stopped_ns() != 0;
+  return (gave_up && rank.last_words().blames_peer()) || rank.signal() == SIGPIPE;
 }
 
 Verdict FindCause(const v1::Job& job, absl::Span<const std::string> silent_nodes) {
@@ -120,7 +124,7 @@ Verdict FindCause(const v1::Job& job, absl::Span<const std::string> silent_nodes
   verdict.cause.set_last_words(rank.last_words().text());
   verdict.cause.set_summary(absl::StrCat(
       "rank ", rank.rank(), " on ", *prime->node, fault ? " " + fault->deed : HowItEnded(rank),
-      rank.last_words().blames_peer()
+      BlamesPeer(rank) && rank.signal() != SIGPIPE
           ? " after losing a connection" + WhoLeftFirst(job, rank.ended_ns())
           : ""));
   return verdict;

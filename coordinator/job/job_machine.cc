@@ -102,7 +102,9 @@ std::optional<JobMachine::Instant> JobMachine::deadline() const {
 
 v1::TaskOrder::Goal JobMachine::goal() const {
   if (!job_.has_stop()) return v1::TaskOrder::GOAL_RUN;
-  return job_.stop().kill() ? v1::TaskOrder::GOAL_KILL : v1::TaskOrder::GOAL_STOP;
+  if (job_.stop().kill()) return v1::TaskOrder::GOAL_KILL;
+  return job_.stop().final_state() == v1::JOB_STATE_FAILED ? v1::TaskOrder::GOAL_STOP_AFTER_FAILURE
+                                                           : v1::TaskOrder::GOAL_STOP;
 }
 
 // The first reason to stop decides how the job ends, and a rank that has failed is such a reason.

@@ -175,6 +175,7 @@ def test_nothing_of_the_users_is_touched_as_root(tmp):
         assert identity.by_rank() == {
             0: [str(NOBODY.pw_uid), str(NOBODY.pw_gid), str(NOBODY.pw_uid), "safe"]
         }
+        cluster.ok("launch", "sh", "-ec", "echo > /dev/stdout; echo > /dev/stderr")
         assert "Permission denied" in cluster.run("launch", "--chdir", "private", "true").cause
         assert cluster.run("launch", "private/true").code == 126
         assert cluster.run("launch", "-e", f"PATH={tmp}/private:/bin", "nothing").code == 127

@@ -46,7 +46,7 @@ TEST_F(Job, RunsOnceAllHaveStartedAndSucceedsOnceAllHaveEnded) {
 
 TEST_F(Job, AFailureStopsTheRestAtOnce) {
   Exit(1, "exit_code: 7 ended_ns: 5");
-  EXPECT_EQ(job_.goal(), v1::TaskOrder::GOAL_STOP);
+  EXPECT_EQ(job_.goal(), v1::TaskOrder::GOAL_STOP_AFTER_FAILURE);
   Exit(0, "exit_code: 1 stopped_ns: 6 ended_ns: 7 last_words {error_ns: 1}");
   EXPECT_EQ(job_.job().exit_code(), 7);
   EXPECT_EQ(cause(), "rank 1 on b exited with status 7");
@@ -58,9 +58,18 @@ TEST_F(Job, ALostConnectionWaitsBrieflyForItsCulprit) {
   job_.OnTime(kStart + seconds(4));
   EXPECT_EQ(job_.goal(), v1::TaskOrder::GOAL_RUN);
   job_.OnTime(kStart + seconds(5));
-  EXPECT_EQ(job_.goal(), v1::TaskOrder::GOAL_STOP);
-  Exit(1, "exit_code: 143 signal: 15 stopped_ns: 9 ended_ns: 10 last_words {error_ns: 2}");
+  EXPECT_EQ(job_.goal(), v1::TaskOrder::GOAL_STOP_AFTER_FAILURE);
+  Exit(1,
+       "exit_code: 143 signal: 15 stopped_ns: 9 ended_ns: 10 "
+       "last_words {error_ns: 2 text: 'Traceback (most recent call last):'}");
   EXPECT_THAT(cause(), HasSubstr("rank 1 on b reported an error"));
+}
+
+TEST_F(Job, ACrashIsARanksOwnFailureWhateverItSaidBefore) {
+  Exit(0, "exit_code: 139 signal: 11 ended_ns: 5 last_words {error_ns: 4 blames_peer: true}");
+  EXPECT_EQ(job_.goal(), v1::TaskOrder::GOAL_STOP_AFTER_FAILURE);
+  Exit(1, "exit_code: 143 signal: 15 stopped_ns: 9");
+  EXPECT_EQ(cause(), "rank 0 on a was killed by signal 11 (Segmentation fault)");
 }
 
 TEST_F(Job, ARankThatLeftEarlyIsPointedOut) {

@@ -16,23 +16,31 @@ TEST(ErrorTail, DatesATracebackFromItsHeading) {
   EXPECT_EQ(words.text(),
             "[rank2]: Traceback (most recent call last):\n[rank2]: ValueError: bad\n");
   EXPECT_EQ(words.error_ns(), kSecond);
-  EXPECT_EQ(tail.UnwindingSince(4 * kSecond), kSecond);
+  EXPECT_TRUE(tail.IsUnwinding(4 * kSecond));
+  EXPECT_FALSE(tail.IsUnwinding(7 * kSecond));
 }
 
 TEST(ErrorTail, AnErrorThatWasSurvivedIsNoEvidence) {
   ErrorTail tail;
   tail.Append(kSecond, "Traceback (most recent call last):\nConnection reset by peer\n");
   EXPECT_TRUE(tail.LastWords(2 * kSecond).blames_peer());
-  EXPECT_EQ(tail.UnwindingSince(2 * kSecond), std::nullopt);
+  EXPECT_FALSE(tail.IsUnwinding(2 * kSecond));
   EXPECT_FALSE(tail.LastWords(100 * kSecond).blames_peer());
   EXPECT_EQ(tail.LastWords(100 * kSecond).error_ns(), 0);
 }
 
 TEST(ErrorTail, OrdinaryLoggingIsNoError) {
   ErrorTail tail;
-  tail.Append(kSecond, "validation error 0.3\n\r10%\r20%");
+  tail.Append(kSecond, "validation error: 0.3\n\r10%\r20%");
   EXPECT_EQ(tail.LastWords(kSecond).error_ns(), 0);
-  EXPECT_EQ(tail.LastWords(kSecond).text(), "validation error 0.3\n20%\n");
+  EXPECT_EQ(tail.LastWords(kSecond).text(), "validation error: 0.3\n20%\n");
+}
+
+TEST(ErrorTail, SeesALostPeerBehindAStackTrace) {
+  ErrorTail tail;
+  tail.Append(kSecond, "ncclRemoteError: a remote process exited prematurely\n");
+  for (int i = 0; i < 30; ++i) tail.Append(kSecond, absl::StrCat("frame #", i, ": c10::Error\n"));
+  EXPECT_TRUE(tail.LastWords(kSecond).blames_peer());
 }
 
 TEST(ErrorTail, StaysSmall) {

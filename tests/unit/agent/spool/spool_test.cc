@@ -77,6 +77,14 @@ TEST_F(Spool, SparesWhatALosslessReaderNeeds) {
   EXPECT_THAT(Enforce(0, /*needed_from=*/7 * kRecord), ElementsAre());
 }
 
+TEST_F(Spool, TheNoisiestRunningJobPays) {
+  const std::string quiet = Write("quiet", "xyz");
+  const std::string noisy = Write("noisy", "abcdefg");
+  EnforceRetention(root_.path(), {6 * kRecord},
+                   {{"quiet", "noisy"}, {}, [](auto...) { return UINT64_MAX; }});
+  EXPECT_EQ(Read(quiet) + Read(noisy), "xyz....efg");
+}
+
 TEST_F(Spool, ForgetsOnlyFinishedTasks) {
   Write("active", "a");
   Write("assigned", "a");
