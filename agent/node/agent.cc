@@ -49,8 +49,8 @@ void Agent::SayHello(const std::string& coordinator_address) {
   for (const uint32_t port : ports_.Renew()) message.add_reserved_ports(port);
   said_hello_ = true;
   Send(std::move(message));
+  tasks_.ReportAll();  // Before the node is ready, since they may hold cards.
   SendTopology();
-  tasks_.ReportAll();
 }
 
 void Agent::SetTopology(v1::Topology topology,

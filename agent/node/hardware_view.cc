@@ -8,6 +8,11 @@ namespace coord::agent {
 
 void HardwareView::Update(v1::Topology topology,
                           std::chrono::steady_clock::time_point sampled_since) {
+  // A card that was once ours has not become someone else's. It has a fault.
+  for (v1::Card& card : *topology.mutable_cards()) {
+    if (own_bus_ids_.contains(card.bus_id())) card.set_withheld(false);
+    if (!card.withheld() && !card.bus_id().empty()) own_bus_ids_.insert(card.bus_id());
+  }
   sample_ = std::move(topology);
   sampled_since_ = sampled_since;
 }

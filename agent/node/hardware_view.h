@@ -3,6 +3,8 @@
 #include <chrono>
 #include <map>
 #include <optional>
+#include <set>
+#include <string>
 
 #include "absl/types/span.h"
 #include "coord/v1/hardware.pb.h"
@@ -22,6 +24,7 @@ class HardwareView {
  private:
   std::optional<v1::Topology> sample_;
   std::chrono::steady_clock::time_point sampled_since_;
+  std::set<std::string> own_bus_ids_;
   std::map<uint32_t, std::chrono::steady_clock::time_point> released_at_;
 };
 

@@ -22,6 +22,7 @@ namespace {
 
 constexpr int kConnectTimeoutMs = 5'000;
 constexpr int kKeepaliveMs = 15'000;
+constexpr int kLocalKeepaliveMs = 2'000;
 
 // What to do when an operation completes.
 struct Tag {
@@ -308,8 +309,11 @@ class GrpcServer : public Server {
   int port_ = 0;
 };
 
-grpc::ChannelArguments ClientArguments() {
+grpc::ChannelArguments ClientArguments(int keepalive_ms) {
   grpc::ChannelArguments arguments;
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, keepalive_ms);
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, keepalive_ms);
+  arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   arguments.SetMaxReceiveMessageSize(kMaxMessageBytes);
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
@@ -320,14 +324,11 @@ grpc::ChannelArguments ClientArguments() {
 
 std::unique_ptr<Channel> Dial(EventLoop& loop, const Credentials& credentials) {
   auto completions = Completions::Start(loop);
-  grpc::ChannelArguments arguments = ClientArguments();
+  grpc::ChannelArguments arguments = ClientArguments(kKeepaliveMs);
   arguments.SetSslTargetNameOverride(kCoordinatorName);
   arguments.SetInt(GRPC_ARG_MIN_RECONNECT_BACKOFF_MS, kConnectTimeoutMs);  // So gRPC names it.
   arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 200);
   arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 2'000);
-  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, kKeepaliveMs);
-  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kKeepaliveMs);
-  arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   const std::string address = credentials.coordinator.ToString();
   const auto tls = grpc::SslCredentials(
       {credentials.authority, credentials.own.private_key, credentials.own.certificate});
@@ -340,8 +341,9 @@ std::unique_ptr<Channel> DialSocket(EventLoop& loop, Fd socket) {
   auto completions = Completions::Start(loop);
   return std::make_unique<GrpcChannel>(
       std::move(completions),
-      grpc::CreateCustomInsecureChannelFromFd("local", socket.Release(), ClientArguments()),
-      "the coordctl that runs this job");
+      grpc::CreateCustomInsecureChannelFromFd("local", socket.Release(),
+                                              ClientArguments(kLocalKeepaliveMs)),
+      "the coordctl that runs this job (is it suspended?)");
 }
 
 absl::StatusOr<std::unique_ptr<Server>> Listen(EventLoop& loop, const Router& router,

@@ -75,7 +75,8 @@ class Launch : public Command {
     ASSIGN_OR_RETURN(v1::LaunchRequest request,
                      job_options_.MakeRequest(environment, stays_on_this_host));
     request.set_dry_run(dry_run_);
-    ASSIGN_OR_RETURN(printer_, output_options_.OpenPrinter(session.loop()));
+    ASSIGN_OR_RETURN(printer_, output_options_.OpenPrinter(
+                                   session.loop(), context.json ? STDERR_FILENO : STDOUT_FILENO));
     RETURN_IF_ERROR(Connect(session, request));
 
     // From here on, a signal must not leave behind a job that no one knows of.
@@ -84,6 +85,7 @@ class Launch : public Command {
     const absl::StatusOr<v1::LaunchResponse> response = Submit(session, std::move(request));
     if (!response.ok() && signals_ > 0) return kExitSignalBase + last_signal_;
     RETURN_IF_ERROR(response.status());
+    for (const std::string& warning : response->warnings()) Say(warning);
     if (dry_run_) return context.Report(*response, [&] { return DescribeDryRun(*response); });
     const v1::Job& job = response->job();
     if (detach_ && signals_ == 0)
@@ -101,6 +103,8 @@ class Launch : public Command {
                        request.spec().bind() != v1::BIND_MODE_NONE;
     Purpose purpose{.hardware = binds ? Purpose::Hardware::kAll : Purpose::Hardware::kIfCards,
                     .launches = !dry_run_};
+    // A job that wants no cards does not wait for their driver.
+    if (request.spec().no_cards() && !binds) purpose.hardware = Purpose::Hardware::kNone;
     if (session.local()) {
       ASSIGN_OR_RETURN(purpose.remote, remote_options_.Resolve(request));
     }

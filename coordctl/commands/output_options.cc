@@ -17,12 +17,13 @@ v1::OutputQuery OutputOptions::Query() const {
   return query;
 }
 
-absl::StatusOr<std::unique_ptr<OutputPrinter>> OutputOptions::OpenPrinter(EventLoop& loop) const {
+absl::StatusOr<std::unique_ptr<OutputPrinter>> OutputOptions::OpenPrinter(EventLoop& loop,
+                                                                          int out_fd) const {
   Fd log;
   if (has_log()) {
     ASSIGN_OR_RETURN(log, OpenFile(log_, O_WRONLY | O_CREAT | O_APPEND));
   }
-  return std::make_unique<OutputPrinter>(loop, !no_prefix_, std::move(log));
+  return std::make_unique<OutputPrinter>(loop, !no_prefix_, std::move(log), out_fd);
 }
 
 }  // namespace coord::cli

@@ -15,7 +15,8 @@ class OutputOptions {
   void Declare(Flags& flags, std::string rank_filter_names);
 
   v1::OutputQuery Query() const;
-  absl::StatusOr<std::unique_ptr<OutputPrinter>> OpenPrinter(EventLoop& loop) const;
+  absl::StatusOr<std::unique_ptr<OutputPrinter>> OpenPrinter(EventLoop& loop,
+                                                             int out_fd = STDOUT_FILENO) const;
   bool has_log() const { return !log_.empty(); }
 
  private:

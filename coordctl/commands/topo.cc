@@ -44,6 +44,11 @@ class Topo : public Command {
 
   absl::StatusOr<int> Run(Context& context) override {
     ASSIGN_OR_RETURN(const v1::ClusterTopology cluster, Load(context));
+    // The text says this itself.
+    for (const v1::Topology& host : cluster.nodes()) {
+      if (cluster.nodes_size() > 1 || (html_.empty() && !context.json)) break;
+      for (const std::string& problem : host.problems()) Say(problem);
+    }
     if (html_.empty()) return context.Report(cluster, [&] { return TopologyText(cluster); });
     ASSIGN_OR_RETURN(const Fd page, OpenFile(html_, O_WRONLY | O_CREAT | O_TRUNC, 0666));
     RETURN_IF_ERROR(WithContext(WriteAll(page.get(), TopologyPage(cluster)), html_));

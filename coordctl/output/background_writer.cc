@@ -1,5 +1,7 @@
 #include "coordctl/output/background_writer.h"
 
+#include <unistd.h>
+
 #include <condition_variable>
 #include <deque>
 #include <mutex>
@@ -51,15 +53,21 @@ absl::Status BackgroundWriter::status() const {
 }
 
 void BackgroundWriter::Work(const std::shared_ptr<Shared>& shared) {
+  int broken_copy = -1;
   std::unique_lock lock(shared->mutex);
   while (true) {
     shared->changed.wait(lock, [&] { return shared->loop == nullptr || !shared->queue.empty(); });
     if (shared->loop == nullptr) return;
     const auto [fd, bytes] = std::move(shared->queue.front());
     shared->queue.pop_front();
-    if (shared->status.ok()) {
+    if (shared->status.ok() && fd != broken_copy) {
       lock.unlock();
       absl::Status status = WriteOutput(fd, bytes);
+      if (!status.ok() && fd > STDERR_FILENO) {
+        Say(status.message(), "; going on without it");
+        broken_copy = fd;
+        status = absl::OkStatus();
+      }
       lock.lock();
       shared->status = std::move(status);
     }

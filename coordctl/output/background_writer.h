@@ -19,7 +19,8 @@ class BackgroundWriter {
 
   void Write(int fd, std::string bytes);
   size_t queued_bytes() const;
-  // The first failure. Nothing is written after it.
+  // The first failure of standard output or error, after which nothing is written. The failure of
+  // another file is only reported.
   absl::Status status() const;
 
  private:

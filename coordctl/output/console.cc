@@ -21,7 +21,7 @@ void SayText(absl::string_view text) { WriteAll(STDERR_FILENO, Remark(text)).Ign
 absl::Status WriteOutput(int fd, absl::string_view bytes) {
   const absl::Status status = WriteAll(fd, bytes);
   if (status.ok()) return status;
-  const bool reader_gone = errno == EPIPE || (errno == EIO && fd <= STDERR_FILENO);
+  const bool reader_gone = (errno == EPIPE || errno == EIO) && fd <= STDERR_FILENO;
   if (reader_gone) return absl::AbortedError("the output is closed");
   return WithContext(status, fd <= STDERR_FILENO ? "the output" : "the log file");
 }

@@ -31,9 +31,9 @@ LineAssembler ConsoleLines(int fd, bool rank_prefix) {
 
 }  // namespace
 
-OutputPrinter::OutputPrinter(EventLoop& loop, bool rank_prefix, Fd log)
+OutputPrinter::OutputPrinter(EventLoop& loop, bool rank_prefix, Fd log, int out_fd)
     : log_file_(std::move(log)),
-      out_{STDOUT_FILENO, ConsoleLines(STDOUT_FILENO, rank_prefix)},
+      out_{out_fd, ConsoleLines(out_fd, rank_prefix)},
       err_{STDERR_FILENO, ConsoleLines(STDERR_FILENO, rank_prefix)},
       log_{log_file_.get(), LineAssembler({.prefix = LogPrefix})},
       writer_(loop) {}

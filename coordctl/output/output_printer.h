@@ -11,8 +11,8 @@ namespace coord::cli {
 // Prints a job's output, with standard output and error kept apart, and copies it to a log file.
 class OutputPrinter {
  public:
-  // `log` may be invalid.
-  OutputPrinter(EventLoop& loop, bool rank_prefix, Fd log);
+  // `log` may be invalid. The ranks' standard output goes to `out_fd`.
+  OutputPrinter(EventLoop& loop, bool rank_prefix, Fd log, int out_fd = STDOUT_FILENO);
 
   void Print(const v1::OutputBatch& batch);
   // Something that coordctl has to say, in its place among the output.

@@ -33,7 +33,11 @@ void DeviceContract(TaskDraft& draft) {
   const size_t per_rank = cards.size() / node.ranks_size();
   // Scripts select device LOCAL_RANK, and NCCL connects only cards that it can see, so ranks with
   // one card each all see the same list. Ranks with no card see none.
-  if (per_rank <= 1) {
+  if (draft.job.spec().no_cards()) {
+    // Whose cards the node has may not even be known.
+    for (const char* name : {"CUDA_VISIBLE_DEVICES", "ASCEND_RT_VISIBLE_DEVICES"})
+      draft.Set(name, "");
+  } else if (per_rank <= 1) {
     for (const auto& [name, value] : Visibility(node.vendor(), cards)) draft.Set(name, value);
   }
   for (int local = 0; per_rank > 0 && local < node.ranks_size(); ++local) {

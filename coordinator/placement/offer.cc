@@ -12,6 +12,10 @@ namespace coord {
 namespace {
 
 absl::Status CheckNode(const NodeView& view, const v1::JobSpec& spec) {
+  const bool needs_hardware =
+      !spec.no_cards() || !spec.labels().empty() ||
+      (spec.bind() != v1::BIND_MODE_UNSPECIFIED && spec.bind() != v1::BIND_MODE_NONE);
+  if (view.node->state() == v1::NODE_STATE_DISCOVERING && !needs_hardware) return absl::OkStatus();
   if (view.node->state() != v1::NODE_STATE_READY) {
     return absl::ResourceExhaustedError(
         absl::StrCat("it is ", absl::AsciiStrToLower(absl::StripPrefix(
@@ -81,6 +85,12 @@ size_t Offer::cards_per_rank() const {
 uint32_t Offer::capacity() const {
   if (!refusal_.ok()) return 0;
   return uses_cards_ ? free_.size() / cards_per_rank() : kMaxRanksPerNode;
+}
+
+uint32_t Offer::capacity_when_idle() const {
+  if (!refusal_.ok() && !absl::IsResourceExhausted(refusal_)) return 0;
+  if (!uses_cards_) return kMaxRanksPerNode;
+  return (refusal_.ok() ? wanted_.size() : view_->node->cards()) / cards_per_rank();
 }
 
 absl::StatusOr<uint32_t> Offer::Size(uint32_t asked) const {

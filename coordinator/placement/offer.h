@@ -16,8 +16,9 @@ class Offer {
 
   const NodeView& view() const { return *view_; }
 
-  // The most ranks that it can take now.
+  // The most ranks that it can take now, and if it were ready with all its cards free.
   uint32_t capacity() const;
+  uint32_t capacity_when_idle() const;
 
   // The ranks that it is to take: as pinned, else `asked`, else one for each card, busy or not.
   absl::StatusOr<uint32_t> Size(uint32_t asked) const;

@@ -1,169 +1,39 @@
 #include "coordinator/placement/placement.h"
 
 #include <algorithm>
-#include <map>
-#include <tuple>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "common/job/conventions.h"
+#include "common/job/plan.h"
 #include "common/text/display.h"
 #include "coordinator/placement/addresses.h"
 #include "coordinator/placement/binding.h"
-#include "coordinator/placement/offer.h"
+#include "coordinator/placement/seating.h"
 
 namespace coord {
 namespace {
 
-using Offers = std::vector<const Offer*>;
-
-struct Seat {
-  const Offer* offer;
-  uint32_t ranks;
-  CardList cards;
-};
-
-bool UsesCards(const v1::JobSpec& spec, const std::vector<const NodeView*>& candidates) {
+absl::StatusOr<bool> UsesCards(const v1::JobSpec& spec,
+                               const std::vector<const NodeView*>& candidates) {
   if (spec.no_cards()) return false;
-  return !spec.cards().empty() || spec.cards_per_rank() > 0 ||
-         std::ranges::any_of(spec.pins(),
-                             [](const v1::HostPin& pin) { return !pin.cards().empty(); }) ||
-         std::ranges::any_of(
-             candidates, [](const NodeView* view) { return !OwnCards(*view->topology).empty(); });
-}
-
-// How many nodes the job asks for; 0 if that follows from the room on them.
-absl::StatusOr<size_t> NodeCount(const v1::JobSpec& spec, size_t candidates) {
-  size_t nodes = spec.nodes();
-  if (spec.ranks() > 0 && spec.ranks_per_node() > 0) {
-    if (nodes == 0) nodes = spec.ranks() / spec.ranks_per_node();
-    if (nodes * spec.ranks_per_node() != spec.ranks()) {
-      return absl::InvalidArgumentError(
-          absl::StrCat("--ranks ", spec.ranks(), " is not --ranks-per-node ", spec.ranks_per_node(),
-                       " times the nodes; to see the output of some ranks only, use --show-ranks"));
-    }
+  // For Ray, "all" is only the default.
+  if (!spec.cards().empty() || spec.cards_per_rank() > 0 ||
+      (spec.all_cards_per_rank() && !Uses(spec, v1::FRAMEWORK_RAY)) ||
+      std::ranges::any_of(spec.pins(),
+                          [](const v1::HostPin& pin) { return !pin.cards().empty(); })) {
+    return true;
   }
-  if (nodes == 0 && !spec.hosts().empty()) nodes = std::max<size_t>(candidates, 1);
-  if (spec.ranks() > 0 && spec.ranks() < nodes) {
-    return absl::InvalidArgumentError(
-        absl::StrCat(Count(spec.ranks(), "rank"), " cannot fill ", Count(nodes, "node")));
+  const auto has_cards = [](const NodeView* view) {
+    return view->node->cards() > 0 || !OwnCards(*view->topology).empty();
+  };
+  if (std::ranges::any_of(candidates, has_cards)) return true;
+  for (const NodeView* view : candidates) {
+    if (view->node->state() != v1::NODE_STATE_DISCOVERING) continue;
+    return absl::ResourceExhaustedError(absl::StrCat("it is not known yet whether ", view->name(),
+                                                     " has cards; add --wait, or --cards none"));
   }
-  return nodes == 0 && spec.ranks() == 0 ? 1 : nodes;
-}
-
-// The fewest of `offers` that hold `ranks` evenly, or if none do, the most that there are.
-size_t FewestNodesFor(uint32_t ranks, const Offers& offers) {
-  std::vector<uint32_t> capacities;
-  for (const Offer* offer : offers) {
-    if (offer->capacity() > 0) capacities.push_back(offer->capacity());
-  }
-  std::ranges::sort(capacities, std::greater());
-  for (size_t nodes = 1; nodes <= capacities.size(); ++nodes) {
-    if (nodes * capacities[nodes - 1] >= ranks) return nodes;
-  }
-  return std::clamp<size_t>(offers.size(), 1, ranks);
-}
-
-// Puts neighbours together. First comes the smallest neighbourhood that holds the whole job, and
-// failing that the largest ones, so that the job spans few.
-void OrderByNeighbourhood(std::vector<Seat>& seats, size_t needed) {
-  std::map<std::pair<int64_t, std::string>, std::vector<Seat>> by_neighbourhood;
-  for (Seat& seat : seats) by_neighbourhood[seat.offer->neighbourhood()].push_back(std::move(seat));
-  std::vector<std::vector<Seat>*> groups;
-  for (auto& [key, group] : by_neighbourhood) groups.push_back(&group);
-  std::ranges::sort(groups, {}, [needed](const std::vector<Seat>* group) {
-    const auto size = static_cast<int64_t>(group->size());
-    return std::tuple(group->size() < needed, group->size() < needed ? -size : size,
-                      group->front().offer);
-  });
-  seats.clear();
-  for (std::vector<Seat>* group : groups) std::ranges::move(*group, std::back_inserter(seats));
-  seats.resize(needed);
-  // Ranks follow the natural order as far as keeping pods and switches whole allows.
-  std::map<int64_t, const Offer*> first_in_pod;
-  std::map<std::pair<int64_t, std::string>, const Offer*> first_at_switch;
-  std::ranges::sort(seats, {}, &Seat::offer);
-  std::vector<std::tuple<const Offer*, const Offer*, size_t>> order;
-  for (const Seat& seat : seats) {
-    const auto neighbourhood = seat.offer->neighbourhood();
-    order.emplace_back(first_in_pod.try_emplace(neighbourhood.first, seat.offer).first->second,
-                       first_at_switch.try_emplace(neighbourhood, seat.offer).first->second,
-                       order.size());
-  }
-  std::ranges::sort(order);
-  std::vector<Seat> ordered;
-  for (const auto& [pod, network_switch, index] : order) ordered.push_back(std::move(seats[index]));
-  seats = std::move(ordered);
-}
-
-// Seats the job on `offers`, and says in `left_out` why each other one will not do.
-absl::StatusOr<std::vector<Seat>> ChooseSeats(const v1::JobSpec& spec, size_t nodes,
-                                              const Offers& offers,
-                                              std::vector<std::string>& left_out) {
-  if (nodes == 0) nodes = FewestNodesFor(spec.ranks(), offers);
-  const uint32_t size =
-      spec.ranks() > 0 ? (spec.ranks() + nodes - 1) / nodes : spec.ranks_per_node();
-  std::vector<Seat> seats;
-  size_t possible_later = 0;
-  for (const Offer* offer : offers) {
-    const absl::StatusOr<uint32_t> ranks = offer->Size(size);
-    absl::StatusOr<CardList> cards = ranks.ok() ? offer->CardsFor(*ranks) : ranks.status();
-    if (cards.ok()) {
-      seats.push_back({offer, *ranks, *std::move(cards)});
-    } else {
-      left_out.push_back(absl::StrCat(offer->view().name(), ": ", cards.status().message()));
-      possible_later += absl::IsResourceExhausted(cards.status()) ? 1 : 0;
-    }
-  }
-  if (seats.size() < nodes) {
-    const std::string message = absl::StrCat(
-        "the job needs ", Count(nodes, "node"), ", and ", seats.size(), " of ", offers.size(),
-        " can take it", left_out.empty() ? "" : ":\n  ", JoinSome(left_out, "\n  ", 6));
-    return seats.size() + possible_later >= nodes ? absl::ResourceExhaustedError(message)
-                                                  : absl::FailedPreconditionError(message);
-  }
-  if (spec.hosts().empty()) OrderByNeighbourhood(seats, nodes);
-  seats.resize(nodes);
-  // The last nodes take one rank fewer if the ranks do not divide evenly.
-  for (size_t i = spec.ranks() % nodes; i > 0 && i < nodes; ++i) {
-    absl::StatusOr<CardList> cards = seats[i].offer->CardsFor(--seats[i].ranks);
-    RETURN_IF_ERROR(WithContext(cards.status(), seats[i].offer->view().name()));
-    seats[i].cards = *std::move(cards);
-  }
-  return seats;
-}
-
-// A job's cards are all of one kind: the first, in the nodes' order, on which it fits.
-absl::StatusOr<std::vector<Seat>> ChooseKindAndSeats(const v1::JobSpec& spec, size_t nodes,
-                                                     const std::vector<Offer>& offers,
-                                                     v1::Plan& plan) {
-  std::vector<std::string> kinds;
-  for (const Offer& offer : offers) {
-    const std::string kind = offer.kind();
-    if (!kind.empty() && std::ranges::count(kinds, kind) == 0) kinds.push_back(kind);
-  }
-  if (kinds.empty()) kinds.emplace_back();
-  absl::Status failure;
-  for (const std::string& kind : kinds) {
-    Offers alike;
-    std::vector<std::string> left_out;
-    for (const Offer& offer : offers) {
-      const std::string its_kind = offer.kind();
-      if (its_kind == kind || its_kind.empty()) {
-        alike.push_back(&offer);
-      } else {
-        left_out.push_back(
-            absl::StrCat(offer.view().name(), ": its cards are ", its_kind, ", not ", kind));
-      }
-    }
-    absl::StatusOr<std::vector<Seat>> seats = ChooseSeats(spec, nodes, alike, left_out);
-    if (seats.ok()) {
-      plan.mutable_left_out()->Add(left_out.begin(), left_out.end());
-      return seats;
-    }
-    if (failure.ok() || absl::IsResourceExhausted(seats.status())) failure = seats.status();
-  }
-  return failure;
+  return false;
 }
 
 void AddNode(const Seat& seat, const v1::NetworkAddress& address, v1::Plan& plan) {
@@ -261,8 +131,7 @@ absl::StatusOr<v1::Plan> Place(const v1::JobSpec& spec, const std::vector<NodeVi
         "no node has joined this cluster; start coord-agent on each host");
   }
   ASSIGN_OR_RETURN(const std::vector<const NodeView*> candidates, Candidates(spec, cluster));
-  ASSIGN_OR_RETURN(const size_t nodes, NodeCount(spec, candidates.size()));
-  const bool uses_cards = UsesCards(spec, candidates);
+  ASSIGN_OR_RETURN(const bool uses_cards, UsesCards(spec, candidates));
   std::vector<Offer> offers;
   offers.reserve(candidates.size());
   absl::flat_hash_map<absl::string_view, const v1::HostPin*> pins;
@@ -276,8 +145,9 @@ absl::StatusOr<v1::Plan> Place(const v1::JobSpec& spec, const std::vector<NodeVi
 
   v1::Plan plan;
   for (const std::string& name : spec.exclude()) plan.add_left_out(name + ": it is excluded");
-  const absl::StatusOr<std::vector<Seat>> seats = ChooseKindAndSeats(spec, nodes, offers, plan);
-  if (absl::IsFailedPrecondition(seats.status()) && uses_cards) {
+  const absl::StatusOr<std::vector<Seat>> seats = SeatJob(spec, offers, plan);
+  if (absl::IsFailedPrecondition(seats.status()) && uses_cards && spec.labels().empty() &&
+      spec.nodes() <= offers.size()) {
     return absl::FailedPreconditionError(absl::StrCat(
         seats.status().message(), "\nFor ranks that need no cards, add --cards none."));
   }

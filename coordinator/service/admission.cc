@@ -2,12 +2,14 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "common/job/conventions.h"
 #include "common/job/environment_rules.h"
 #include "common/text/display.h"
+#include "common/text/index_list.h"
 #include "common/time/time.h"
 #include "coordinator/contracts/node_rules.h"
 
@@ -73,6 +75,44 @@ absl::StatusOr<v1::Job> Admit(const v1::LaunchRequest& request, const std::strin
   }
   for (std::string& step : DescribeNodeSteps(program)) job.add_node_steps(std::move(step));
   return job;
+}
+
+std::vector<std::string> WarningsFor(const v1::Job& job, const v1::Program& program,
+                                     const std::vector<NodeView>& cluster) {
+  if (job.spec().no_cards()) return {};
+  std::set<absl::string_view> planned;
+  for (const v1::NodePlan& node : job.plan().nodes()) planned.insert(node.name());
+  const bool has_cards = !job.plan().nodes(0).cards().empty();
+  std::vector<std::string> doubts;
+  for (const NodeView& view : cluster) {
+    if (!planned.contains(view.name())) continue;
+    // A card that has fallen off its driver looks just like one outside a container.
+    IndexList withheld;
+    std::string why;
+    for (const v1::Card& card : view.topology->cards()) {
+      if (!card.withheld()) continue;
+      withheld.push_back(card.index());
+      why = card.unusable();
+    }
+    if (!withheld.empty())
+      doubts.push_back(absl::StrCat(view.name(), ": card ", FormatIndexList(withheld), ": ", why));
+    for (const std::string& problem : view.topology->problems()) {
+      if (!has_cards) doubts.push_back(absl::StrCat(view.name(), ": ", problem));
+    }
+  }
+  std::vector<std::string> warnings;
+  if (!doubts.empty()) {
+    warnings.push_back(absl::StrCat("the job runs without ", has_cards ? "some" : "any",
+                                    " cards:\n  ", JoinSome(doubts, "\n  ", 4)));
+  }
+  for (const v1::Variable& variable : program.variables()) {
+    if (has_cards && variable.origin() == v1::ORIGIN_EXPLICIT &&
+        absl::EndsWith(variable.name(), "_VISIBLE_DEVICES")) {
+      warnings.push_back(Printable(variable.name()) +
+                         " overrides the cards that the job holds; choose them with --cards");
+    }
+  }
+  return warnings;
 }
 
 absl::StatusOr<v1::LaunchResponse> DescribeDryRun(v1::Job job, const TaskBuilder& builder) {

@@ -37,6 +37,7 @@ Coordinator::Coordinator(EventLoop& loop, Store& store, const Options& options)
                     jobs_.OnNodeLost(member);
                   },
               .task_status = std::bind_front(&JobTable::OnTaskStatus, &jobs_),
+              .described = std::bind_front(&Coordinator::RememberCards, this),
               .room_changed = [this] { jobs_.OnRoomChanged(); }}),
       jobs_(loop, store, fleet_, options.tether,
             [this](const v1::Job& job, int node_index) {
@@ -114,7 +115,8 @@ void Coordinator::AllowJoining(KeyPair authority, std::string secret) {
 absl::Status Coordinator::OpenCluster(KeyPair authority, std::string secret) {
   AllowJoining(std::move(authority), std::move(secret));
   ASSIGN_OR_RETURN(const auto nodes, store_.Nodes());
-  for (const auto& [name, key_fingerprint] : nodes) fleet_.Add(name, key_fingerprint);
+  for (const Store::Node& node : nodes)
+    fleet_.Add(node.name, node.key_fingerprint).node.set_cards(node.cards);
   return jobs_.Resume();
 }
 
@@ -147,6 +149,14 @@ absl::StatusOr<v1::JoinResponse> Coordinator::Join(const KeyPair& authority,
   return response;
 }
 
+void Coordinator::RememberCards(Fleet::Member& member) {
+  const size_t cards = OwnCards(member.topology).size();
+  if (cards == member.node.cards()) return;
+  member.node.set_cards(cards);
+  const absl::Status saved = store_.SetCardCount(member.name(), cards);
+  if (!saved.ok()) LogError(saved.message());
+}
+
 absl::StatusOr<v1::NodeList> Coordinator::ListNodes() {
   ASSIGN_OR_RETURN(const std::vector<NodeView> cluster, jobs_.ViewCluster());
   v1::NodeList list;
@@ -156,7 +166,6 @@ absl::StatusOr<v1::NodeList> Coordinator::ListNodes() {
     for (const auto& [run_id, seat] : fleet_.Find(view.name())->seats) node.add_jobs(seat.job);
     std::ranges::sort(*node.mutable_jobs());
     for (const v1::Card* card : OwnCards(*view.topology)) {
-      node.set_cards(node.cards() + 1);
       if (view.Obstacle(*card).empty()) node.set_free_cards(node.free_cards() + 1);
       if (node.card_model().empty()) node.set_card_model(card->model());
     }

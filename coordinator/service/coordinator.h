@@ -53,6 +53,7 @@ class Coordinator {
   void GiveUpOnTethered(Fleet::Member& member, const std::string& why);
   absl::StatusOr<v1::JoinResponse> Join(const KeyPair& authority, const std::string& secret,
                                         const v1::JoinRequest& request);
+  void RememberCards(Fleet::Member& member);
   absl::StatusOr<v1::NodeList> ListNodes();
   absl::StatusOr<v1::ClusterTopology> GetTopology(const v1::GetTopologyRequest& request);
   absl::StatusOr<v1::Node> RemoveNode(const std::string& name);

@@ -76,6 +76,7 @@ void Fleet::Accept(const Identity& caller, const v1::AgentMessage& hello, Contro
                          }});
   member.incarnation = hello.hello().incarnation();
   member.reserved_ports.clear();
+  member.stray_cards.clear();
   member.node.set_state(v1::NODE_STATE_DISCOVERING);
   *member.node.mutable_info() = hello.hello().info();
   OnMessage(member, hello);
@@ -94,6 +95,7 @@ void Fleet::OnMessage(Member& member, v1::AgentMessage message) {
     member.topology = std::move(*message.mutable_topology());
     member.topology.set_name(member.name());
     member.node.set_state(v1::NODE_STATE_READY);
+    observer_.described(member);
   }
   if (message.has_topology() || !message.reserved_ports().empty()) observer_.room_changed();
   if (message.has_task()) observer_.task_status(member, std::move(*message.mutable_task()));

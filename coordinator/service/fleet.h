@@ -33,6 +33,8 @@ class Fleet {
     std::string key_fingerprint;
     std::deque<uint32_t> reserved_ports;
     std::map<std::string, Seat> seats;  // By run id.
+    // By run id, the cards of tasks that may still run though their jobs have ended.
+    std::map<std::string, std::vector<uint32_t>> stray_cards;
     Control control;
     uint64_t incarnation = 0;
     int silent_ticks = 0;
@@ -44,7 +46,8 @@ class Fleet {
     std::function<void(Member&)> disconnected;
     std::function<void(Member&)> lost;
     std::function<void(Member&, v1::TaskStatus)> task_status;
-    Callback room_changed;  // A launch that did not fit may fit now.
+    std::function<void(Member&)> described;  // It has sent its topology.
+    Callback room_changed;                   // A launch that did not fit may fit now.
   };
 
   Fleet(EventLoop& loop, absl::Duration node_timeout, Observer observer);

@@ -12,6 +12,7 @@ namespace coord {
 namespace {
 
 constexpr size_t kMostWaitingLaunches = 1000;
+constexpr size_t kMostWaitingUploadBytes = size_t{1} << 30;
 constexpr absl::Duration kSaveRetryDelay = absl::Seconds(1);
 
 JobMachine::Instant Now() { return std::chrono::steady_clock::now(); }
@@ -70,9 +71,12 @@ void JobTable::Launch(const std::string& user, v1::LaunchRequest request, Launch
   WaitingLaunch launch{user, std::make_shared<v1::LaunchRequest>(std::move(request)),
                        std::move(stream)};
   if (TryLaunch(launch)) return;
-  if (waiting_.size() >= kMostWaitingLaunches) {
+  size_t bytes = launch.request->upload().size();
+  for (const WaitingLaunch& other : waiting_) bytes += other.request->upload().size();
+  if (waiting_.size() >= kMostWaitingLaunches || bytes > kMostWaitingUploadBytes) {
     return launch.stream.Finish(absl::FailedPreconditionError(
-        absl::StrCat(kMostWaitingLaunches, " launches are waiting for room already")));
+        absl::StrCat("at most ", kMostWaitingLaunches, " launches, with ",
+                     FormatBytes(kMostWaitingUploadBytes), " of uploads, can wait for room")));
   }
   const auto entry = waiting_.insert(waiting_.end(), std::move(launch));
   entry->stream.Listen({.closed = [this, entry](const absl::Status&) { waiting_.erase(entry); }});
@@ -83,12 +87,14 @@ bool JobTable::TryLaunch(WaitingLaunch& launch) {
   bool wait = request.wait();
   v1::Job job;
   std::optional<TaskBuilder> builder;
+  std::vector<std::string> warnings;
   // One transaction, so that two launches that share a store cannot both take a card.
   const absl::Status status = store_.Transaction([&]() -> absl::Status {
     ASSIGN_OR_RETURN(job, Admit(request, launch.user, absl::Now()));
     ASSIGN_OR_RETURN(const std::vector<NodeView> cluster, ViewCluster());
     ASSIGN_OR_RETURN(*job.mutable_plan(),
                      PlaceForHccl(*job.mutable_spec(), request.rank_table(), cluster));
+    warnings = WarningsFor(job, request.program(), cluster);
     job.set_tether(tether_);
     job.set_node_count(job.plan().nodes_size());
     job.set_world_size(job.plan().world_size());
@@ -105,11 +111,13 @@ bool JobTable::TryLaunch(WaitingLaunch& launch) {
   if (!status.ok()) {
     launch.stream.Finish(status);
   } else if (request.dry_run()) {
-    const absl::StatusOr<v1::LaunchResponse> response = DescribeDryRun(std::move(job), *builder);
-    response.ok() ? launch.stream.Reply(*response) : launch.stream.Finish(response.status());
+    absl::StatusOr<v1::LaunchResponse> response = DescribeDryRun(std::move(job), *builder);
+    if (response.ok()) response->mutable_warnings()->Add(warnings.begin(), warnings.end());
+    launch.stream.Reply(response);
   } else {
     v1::LaunchResponse response;
     *response.mutable_job() = Summary(job);
+    response.mutable_warnings()->Add(warnings.begin(), warnings.end());
     launch.stream.Reply(response);
     for (const v1::NodePlan& node : job.plan().nodes()) {
       std::deque<uint32_t>& reserved = fleet_.Find(node.name())->reserved_ports;
@@ -211,8 +219,13 @@ void JobTable::SendOrder(const ActiveJob& active, int node_index) {
 void JobTable::Retire(const v1::Job& job) {
   LogInfo("job ", job.id(), " has ended with status ", job.exit_code(), job.has_cause() ? ": " : "",
           job.cause().summary());
-  for (const v1::NodePlan& node : job.plan().nodes()) {
-    if (Fleet::Member* member = fleet_.Find(node.name())) member->seats.erase(job.run_id());
+  for (int i = 0; i < job.tasks_size(); ++i) {
+    Fleet::Member* member = fleet_.Find(job.plan().nodes(i).name());
+    if (member == nullptr) continue;
+    member->seats.erase(job.run_id());
+    if (job.tasks(i).ended()) continue;
+    for (const v1::Card& card : job.plan().nodes(i).cards())
+      member->stray_cards[job.run_id()].push_back(card.index());
   }
   active_.erase(job.id());
   OnRoomChanged();
@@ -249,7 +262,11 @@ absl::StatusOr<std::vector<NodeView>> JobTable::ViewCluster() {
   absl::flat_hash_map<absl::string_view, NodeView*> by_name;
   cluster.reserve(fleet_.members().size());
   for (const auto& [name, member] : fleet_.members()) {
-    by_name[name] = &cluster.emplace_back(NodeView{&member.node, &member.topology});
+    NodeView& view = cluster.emplace_back(NodeView{&member.node, &member.topology});
+    by_name[name] = &view;
+    for (const auto& [run_id, cards] : member.stray_cards) {
+      for (const uint32_t card : cards) view.holders[card] = "a job that is being killed";
+    }
   }
   const auto hold = [&](const v1::Job& job) {
     for (const v1::NodePlan& node : job.plan().nodes()) {
@@ -291,7 +308,12 @@ void JobTable::OnNodeLost(Fleet::Member& member) {
 
 void JobTable::OnTaskStatus(Fleet::Member& member, v1::TaskStatus status) {
   const auto found = member.seats.find(status.run_id());
-  if (found == member.seats.end()) return;  // A node speaks only for its own tasks.
+  if (found == member.seats.end()) {
+    // A node speaks only for its own tasks, so this is about no job, only about the node's cards.
+    member.stray_cards[status.run_id()] = {status.cards().begin(), status.cards().end()};
+    if (status.ended()) member.stray_cards.erase(status.run_id());
+    return OnRoomChanged();
+  }
   const Fleet::Seat seat = found->second;
   MoveToOurClock(status, member.clock_offset_ns());
   Apply(seat.job, [&](JobMachine& machine) {

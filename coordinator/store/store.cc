@@ -13,7 +13,8 @@ constexpr int64_t kFormatVersion = 1;
 constexpr int64_t kJobsKept = 10'000;
 
 constexpr const char* kSchema[] = {
-    "CREATE TABLE IF NOT EXISTS nodes (name BLOB PRIMARY KEY, key_fingerprint BLOB NOT NULL)",
+    "CREATE TABLE IF NOT EXISTS nodes (name BLOB PRIMARY KEY, key_fingerprint BLOB NOT NULL,"
+    " cards INTEGER NOT NULL DEFAULT 0)",
     // Both blobs are coord.v1.Job messages. AUTOINCREMENT, so that no id is used twice.
     "CREATE TABLE IF NOT EXISTS jobs (id INTEGER PRIMARY KEY AUTOINCREMENT, active INTEGER NOT "
     "NULL,"
@@ -122,16 +123,22 @@ absl::Status Store::ReadPayload(const v1::Job& job, google::protobuf::Message& p
   return absl::DataLossError(PayloadPath(job) + " is damaged");
 }
 
-absl::StatusOr<std::map<std::string, std::string>> Store::Nodes() {
-  std::map<std::string, std::string> nodes;
-  RETURN_IF_ERROR(
-      database_.Run("SELECT name, key_fingerprint FROM nodes", {},
-                    [&](const Database::Row& row) { nodes[row.Bytes(0)] = row.Bytes(1); }));
+absl::StatusOr<std::vector<Store::Node>> Store::Nodes() {
+  std::vector<Node> nodes;
+  RETURN_IF_ERROR(database_.Run(
+      "SELECT name, key_fingerprint, cards FROM nodes", {}, [&](const Database::Row& row) {
+        nodes.push_back({row.Bytes(0), row.Bytes(1), static_cast<uint32_t>(row.Integer(2))});
+      }));
   return nodes;
 }
 
 absl::Status Store::AddNode(const std::string& name, const std::string& key_fingerprint) {
-  return database_.Run("INSERT INTO nodes VALUES (?, ?)", {name, key_fingerprint});
+  return database_.Run("INSERT INTO nodes (name, key_fingerprint) VALUES (?, ?)",
+                       {name, key_fingerprint});
+}
+
+absl::Status Store::SetCardCount(const std::string& name, uint32_t cards) {
+  return database_.Run("UPDATE nodes SET cards = ? WHERE name = ?", {int64_t{cards}, name});
 }
 
 absl::Status Store::RemoveNode(const std::string& name) {

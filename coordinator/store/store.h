@@ -1,7 +1,5 @@
 #pragma once
 
-#include <map>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -35,8 +33,14 @@ class Store {
   absl::StatusOr<std::vector<v1::Job>> ListJobs(uint32_t finished);
   absl::Status ReadPayload(const v1::Job& job, google::protobuf::Message& payload) const;
 
-  // For each node's name, the fingerprint of its key.
-  absl::StatusOr<std::map<std::string, std::string>> Nodes();
+  struct Node {
+    std::string name;
+    std::string key_fingerprint;
+    // So that after a restart, a job for cards is not taken for a CPU job until the node is back.
+    uint32_t cards;
+  };
+  absl::StatusOr<std::vector<Node>> Nodes();
+  absl::Status SetCardCount(const std::string& name, uint32_t cards);
   absl::Status AddNode(const std::string& name, const std::string& key_fingerprint);
   absl::Status RemoveNode(const std::string& name);
 

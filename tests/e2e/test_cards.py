@@ -198,3 +198,42 @@ def test_labels_choose_nodes_and_keep_neighbours_together(empty_cluster):
         "n1: it lacks the label disk=ssd"
         in cluster.ok("launch", "--dry-run", "--label", "disk=ssd", *where).out
     )
+
+
+def test_a_job_for_cards_never_becomes_a_cpu_job(empty_cluster, gpus):
+    cluster = empty_cluster.add("cpu").add("gpu", env=gpus.env)
+    cluster.agents["gpu"].kill()
+    cluster.coordd.kill()
+    cluster.coordd.start()
+    cluster.await_nodes("cpu", "READY")
+    result = cluster.run("launch", "true")
+    assert result.code == 125 and "gpu: it is disconnected" in result.err
+
+
+def test_a_card_that_drops_out_does_not_shrink_the_job_silently(empty_cluster, gpus, tmp):
+    cluster = empty_cluster.add("gpu", env=gpus.env)
+    gpus.set("forbidden=3")
+    wait_until(lambda: free_cards(cluster) == 7, "it is noticed")
+    assert "card 3 is unusable" in cluster.run("launch", "true").err
+    assert "runs without some cards" in Client(tmp, env=gpus.env).ok("launch", "true").err
+
+
+def test_a_hung_driver_does_not_hold_up_cpu_jobs(empty_cluster, gpus, tmp):
+    gpus.set("driver=hang")
+    empty_cluster.start_agent("gpu", "--name", "gpu", "--allow-root", env=gpus.env)
+    empty_cluster.await_nodes("gpu", "DISCOVERING")
+    for client in (Client(tmp, env=gpus.env), empty_cluster):
+        client.ok("launch", "--cards", "none", "true")
+    assert "not known yet" in empty_cluster.run("launch", "true").err
+
+
+def test_a_forced_stop_frees_cards_only_once_their_ranks_are_gone(empty_cluster, gpus, pids):
+    cluster = empty_cluster.add("gpu", env=gpus.env)
+    job = cluster.detach(
+        "--ranks", 1, "--grace", "1h", "sh", "-c", f"trap '' TERM; touch {pids}/$$; sleep 300"
+    )
+    [rank] = read_pids(pids, 1)
+    cluster.agents["gpu"].kill()
+    cluster.ok("stop", "--force", job)
+    cluster.agents["gpu"].start()
+    cluster.ok("launch", "--wait", "test", "!", "-e", f"/proc/{rank}")

@@ -224,7 +224,7 @@ def test_upload_ships_code_and_keeps_only_what_the_job_wrote(cluster, tmp):
     code = tmp / "code"
     (code / "sub/.git").mkdir(parents=True)
     (code / "sub/run").write_text(
-        "#!/bin/sh\nls -A; cat ../link; echo $PWD; [ -z $1 ] || echo 1 > $1\n"
+        "#!/bin/sh\nls -A; cat ../link; echo $PWD; [ -z $1 ] || cp -p ../data $1\n"
     )
     (code / "sub/run").chmod(0o755)
     (code / "data").write_text("shipped\n")
@@ -280,3 +280,7 @@ def test_every_command_has_help(local):
     for command in commands:
         assert f"Usage: coordctl {command}" in local.ok(command, "--help").out
     assert local.run("lunch").code == 2
+
+
+def test_json_is_alone_on_standard_output(local):
+    assert local.json("launch", "--hosts", "localhost", "echo", "noise")["exit_code"] == 0

@@ -4,7 +4,7 @@ import pty
 import re
 import subprocess
 
-from harness.cluster import finish
+from harness.cluster import Cluster, finish
 from harness.processes import PYTHON, peak_memory_mib, wait_until
 
 # Numbered lines of about a kilobyte.
@@ -137,3 +137,21 @@ def test_a_closed_pipe_ends_a_local_job_and_spares_a_clusters(either):
     launch.stdout.close()
     assert launch.wait(60) == 141
     either.await_state(1, "RUNNING" if "COORD_CONFIG" in either.env else "STOPPED")
+
+
+def test_a_log_file_that_fails_does_not_end_the_job(local):
+    result = local.ok("launch", "--log", "/dev/full", "echo", "hello")
+    assert result.out == "[0] hello\n" and "No space left on device; going on" in result.err
+
+
+def test_a_flood_that_fills_the_disk_costs_only_output(network, tmp):
+    with Cluster(tmp, host=network.head) as cluster:
+        host = network.hosts[0]
+        (tmp / host.name).mkdir()
+        host.run("mount", "-t", "tmpfs", "-o", "size=2M", "none", tmp / host.name)
+        job = cluster.add_hosts([host]).detach("sh", "-c", "head -c 50M /dev/zero; exit 7")
+        result = cluster.run("wait", job)
+        assert result.code == 7 and "some output was lost" in result.err
+        wait_until(
+            lambda: cluster.run("launch", "echo", "hi").out == "[0] hi\n", "there is room again"
+        )

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from harness.cluster import finish
-from harness.processes import is_alive, parent_of, read_pids, wait_until
+from harness.processes import PYTHON, is_alive, parent_of, read_pids, wait_until
 
 
 def with_daemon(pids, then):
@@ -140,3 +140,35 @@ def test_losing_the_terminal_leaves_a_clusters_job_running(cluster, how):
     (cluster.directory / "go").touch()
     assert finish(logs).out == "[0] two\n"
     cluster.ok("wait", 1)
+
+
+@pytest.mark.parametrize("other_rank", ["time.sleep(300)", "sys.exit(3)"])
+def test_a_rank_that_logs_handled_tracebacks_still_gets_its_term(local, other_rank):
+    script = f"""if True:
+        import os, signal, sys, time
+        if os.environ["RANK"] == "1":
+            while not os.path.exists("ready"): time.sleep(0.01)
+            {other_rank}
+        signal.signal(signal.SIGTERM, lambda *_: (print("saved"), os._exit(0)))
+        while True:
+            print("Traceback (most recent call last):\\nValueError: skipped", file=sys.stderr)
+            open("ready", "w")
+            time.sleep(0.5)"""
+    launch = local.start("launch", "--ranks-per-node", 2, "--grace", "2s", PYTHON, "-c", script)
+    wait_until((local.directory / "ready").exists, "it has logged one")
+    if "sleep" in other_rank:
+        local.ok("stop", 1)
+    result = finish(launch)
+    assert result.out == "[0] saved\n" and result.code == (143 if "sleep" in other_rank else 3)
+
+
+def test_background_work_that_is_cut_short_is_pointed_out(local):
+    assert "left running was stopped (sleep)" in local.ok("launch", "sh", "-c", "sleep 300 &").err
+
+
+def test_a_suspended_launch_does_not_hang_other_commands(local, pids):
+    launch = local.start("launch", "sh", "-c", f"touch {pids}/$$; exec sleep 300")
+    read_pids(pids, 1)
+    launch.send_signal(signal.SIGSTOP)
+    result = local.run("status", 1)
+    assert result.code == 2 and "is it suspended?" in result.err

@@ -105,6 +105,33 @@ TEST_F(Placement, NeverShrinksSilently) {
   EXPECT_THAT(Seats("nodes: 2 no_cards: true"), HasSubstr("n2: it is lost"));
 }
 
+TEST_F(Placement, ACountOfRanksWaitsOnlyIfItCanEverFit) {
+  Add(MadeUpHost({.cards = 0}));
+  Add();
+  views[1].holders = {{0, "job 1"}};
+  EXPECT_TRUE(absl::IsResourceExhausted(Try("ranks: 8").status()));
+  EXPECT_THAT(Seats("ranks: 8"), HasSubstr("needs 8 cards there, and card 0 is held by job 1"));
+  EXPECT_THAT(Seats("ranks: 9"), HasSubstr("hold at most 8"));
+}
+
+TEST_F(Placement, UnknownHardwareIsNotTakenForNone) {
+  Add(MadeUpHost({.cards = 0}));
+  Add({});
+  node(1).set_state(v1::NODE_STATE_DISCOVERING);
+  EXPECT_THAT(Seats(""), HasSubstr("not known yet whether n2 has cards"));
+  EXPECT_EQ(Seats("nodes: 2 no_cards: true"), "n1: n2:");
+  EXPECT_THAT(Seats("hosts: 'n1' all_cards_per_rank: true"), HasSubstr("n1: it has no cards"));
+}
+
+TEST_F(Placement, LoopbackIsNotOfferedToAnotherHost) {
+  for (const int i : {0, 1}) {
+    Add(MadeUpHost({.cards = 0}));
+    node(i).mutable_info()->mutable_preferred()->set_address("127.0.0.1");
+    node(i).mutable_info()->add_addresses()->set_address(absl::StrCat("10.0.0.", i));
+  }
+  EXPECT_THAT(Seats("nodes: 2"), HasSubstr("n2: its address would be on loopback"));
+}
+
 TEST_F(Placement, AJobsCardsAreOfOneKind) {
   Add();
   AddAscend(v1::ASCEND_FAMILY_910B);
