@@ -3,6 +3,7 @@
 #include <rapidcheck.h>
 
 #include <bit>
+#include <climits>
 #include <set>
 
 #include "absl/strings/str_join.h"
@@ -231,22 +232,25 @@ TEST(PlacementProperties, JobsGetTheirOwnCardsAndCores) {
   }));
 }
 
-// By the sum of the links among them, with weights that are not the product's own.
-int Connectedness(const v1::Topology& host, uint32_t card_set) {
+// The weakest link among them and then the sum of all, with weights that are not the product's own.
+std::pair<int, int> Connectedness(const v1::Topology& host, uint32_t card_set) {
+  int weakest = INT_MAX;
   int sum = 0;
   for (const v1::Link& link : host.links()) {
     if ((card_set >> link.a() & card_set >> link.b() & 1) == 0) continue;
     const bool fabric = link.type() == v1::LINK_TYPE_NVLINK || link.type() == v1::LINK_TYPE_HCCS;
-    sum += fabric ? 50 * std::max<int>(link.lanes(), 1) : link.type();
+    const int weight = fabric ? 50 * std::max<int>(link.lanes(), 1) : link.type();
+    weakest = std::min(weakest, weight);
+    sum += weight;
   }
-  return sum;
+  return {weakest, sum};
 }
 
 void ExpectBestOfAllSubsets(const v1::Topology& host, uint32_t free_set) {
   CardList free = OwnCards(host);
   std::erase_if(free, [&](const v1::Card* card) { return (free_set >> card->index() & 1) == 0; });
   for (const int count : {2, 4}) {
-    int best = 0;
+    std::pair<int, int> best;
     for (uint32_t subset = free_set; subset != 0; subset = (subset - 1) & free_set) {
       if (std::popcount(subset) == count) best = std::max(best, Connectedness(host, subset));
     }
