@@ -159,6 +159,11 @@ absl::Status RegisterJob(const Job& job) {
       "register the job");
 }
 
+// InfiniBand, RoCE, Omni-Path and EFA are in the first class, and Slingshot in the second.
+bool HasFabric() {
+  return access("/sys/class/infiniband", F_OK) == 0 || access("/sys/class/cxi", F_OK) == 0;
+}
+
 bool IsOversubscribed(uint32_t rank_count) {
   cpu_set_t cpus;
   return sched_getaffinity(0, sizeof cpus, &cpus) == 0 &&
@@ -175,6 +180,8 @@ absl::Status StartPmixServer(EventLoop& loop, Job& job) {
   // Merely looking for a munge daemon, or for hwloc's displays and OpenCL devices, takes time.
   setenv("PMIX_MCA_psec", "native", 1);
   setenv("HWLOC_PLUGINS_PATH", "", 1);
+  // Reading the PCI tree is most of our start-up, and ranks need it only to choose a fabric's port.
+  if (!HasFabric()) setenv("HWLOC_COMPONENTS", "-linux:pci,-linux:io", 1);
   setenv("PMIX_MCA_preg", "raw", 1);  // Takes any names in any order.
 
   static pmix_server_module_t callbacks{.client_connected = OnConnected,
