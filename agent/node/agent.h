@@ -30,7 +30,7 @@ class Agent {
   void SetTopology(v1::Topology topology, std::chrono::steady_clock::time_point sampled_since);
 
   // Gives the ranks TERM and their grace period.
-  void StopTasks() { tasks_.Reconcile({}); }
+  void StopTasks() { tasks_.StopAll(); }
 
   // Not OK once the agent has given up, because trying again cannot help.
   const absl::Status& fatal_error() const { return fatal_error_; }

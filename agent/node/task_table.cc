@@ -158,6 +158,10 @@ void TaskTable::ReportAll() {
   for (const auto& [run_id, entry] : tasks_) report_(entry.handle->status());
 }
 
+void TaskTable::StopAll() {
+  for (auto& [run_id, entry] : tasks_) entry.handle->Send(spool::Order::kStop);
+}
+
 uint64_t TaskTable::NeededFrom(const std::string& run_id, uint32_t rank) const {
   const auto task = tasks_.find(run_id);
   if (task != tasks_.end() && !task->second.has_had_reader &&

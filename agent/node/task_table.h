@@ -39,6 +39,7 @@ class TaskTable {
   void Reconcile(const v1::Assignments& assignments);
   void SendOutput(const v1::ReadOutput& request);
   void ReportAll();
+  void StopAll();
 
  private:
   struct Entry {

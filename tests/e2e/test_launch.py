@@ -1,6 +1,7 @@
 """What a rank is given: its place, its arguments, its variables and its directory."""
 import json
 import os
+import re
 import socket
 
 import pytest
@@ -271,14 +272,10 @@ def test_misuse_is_named(local, words, message):
 
 def test_every_command_has_help(local):
     overview = local.ok("--help").out
-    commands = [
-        line.split()[0]
-        for line in overview.split("Commands:")[1].splitlines()
-        if line.startswith("  ")
-    ]
+    commands = re.findall(r"^  (\S+(?: \S+)?)  ", overview.split("Commands:")[1], re.M)
     assert {"launch", "jobs", "status", "logs", "wait", "stop", "nodes", "topo"} <= set(commands)
     for command in commands:
-        assert f"Usage: coordctl {command}" in local.ok(command, "--help").out
+        assert f"Usage: coordctl {command}" in local.ok(*command.split(), "--help").out
     assert local.run("lunch").code == 2
 
 

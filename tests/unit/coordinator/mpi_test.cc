@@ -40,7 +40,7 @@ TEST_F(MpiJob, ARankIsMissedOnlyOnceAnotherHasBegun) {
   Exit(1, "ended_ns: 1 mpi {}");
   EXPECT_EQ(job_.goal(), v1::TaskOrder::GOAL_RUN);
   Report(0, "", "state: RANK_STATE_RUNNING mpi {inits: 1}");
-  EXPECT_EQ(job_.goal(), v1::TaskOrder::GOAL_STOP);
+  EXPECT_EQ(job_.goal(), v1::TaskOrder::GOAL_STOP_AFTER_FAILURE);
 }
 
 TEST_F(MpiJob, ARankIsMissedInASecondProgramToo) {
