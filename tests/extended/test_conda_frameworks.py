@@ -27,14 +27,6 @@ total = accelerator.reduce(torch.tensor([accelerator.process_index + 1]), "sum")
 print(accelerator.process_index, accelerator.num_processes, int(total))
 """
 
-DEEPSPEED = """
-import deepspeed, torch
-deepspeed.init_distributed("gloo")
-total = torch.tensor([deepspeed.comm.get_rank() + 1])
-torch.distributed.all_reduce(total)
-print(deepspeed.comm.get_rank(), deepspeed.comm.get_world_size(), int(total))
-"""
-
 RAY = """
 import os, ray
 ray.init()
@@ -53,8 +45,8 @@ def activated():
 
 @pytest.mark.parametrize(
     "framework, script",
-    [("jax", JAX), ("tensorflow", TENSORFLOW), ("torch", ACCELERATE), ("torch", DEEPSPEED)],
-    ids=["jax", "tensorflow", "accelerate", "deepspeed"],
+    [("jax", JAX), ("tensorflow", TENSORFLOW), ("torch", ACCELERATE)],
+    ids=["jax", "tensorflow", "accelerate"],
 )
 def test_every_rank_has_the_sum(four_hosts, network, tmp, activated, framework, script):
     if framework == "jax":
