@@ -1,6 +1,5 @@
 #include "agent/executor/pmi_process.h"
 
-#include <ftw.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -12,6 +11,7 @@
 #include "agent/spool/fence_socket.h"
 #include "common/os/file.h"
 #include "common/os/process.h"
+#include "common/os/remove_tree.h"
 #include "common/text/display.h"
 #include "coord/v1/wireup.pb.h"
 
@@ -34,15 +34,6 @@ absl::StatusOr<std::pair<Fd, Fd>> MakeSocketPair(int type) {
 std::string SessionDirectory(const std::string& scratch) {
   if (access(kSharedMemory, W_OK) != 0) return scratch + "/mpi";
   return absl::StrCat(kSharedMemory, scratch.substr(scratch.rfind('/')), "-mpi");
-}
-
-void RemoveTree(const std::string& path) {
-  constexpr int kOpenDirectories = 16;
-  const auto remove = [](const char* entry, const struct stat*, int, FTW*) {
-    std::remove(entry);
-    return 0;
-  };
-  nftw(path.c_str(), remove, kOpenDirectories, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
 }
 
 // MPICH 5 cannot be told where to keep its segments, and removes them only in MPI_Finalize. It

@@ -1,26 +1,17 @@
 #include "agent/tethered/clean_exit.h"
 
-#include <ftw.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <csignal>
-#include <cstdio>
 #include <cstdlib>
 
 #include "common/job/conventions.h"
+#include "common/os/remove_tree.h"
 
 namespace coord::agent {
 namespace {
-
-void RemoveTree(const std::string& path) {
-  const auto remove_one = [](const char* entry, const struct stat*, int, FTW*) {
-    std::remove(entry);
-    return 0;
-  };
-  nftw(path.c_str(), remove_one, /*nopenfd=*/8, FTW_DEPTH | FTW_PHYS);
-}
 
 // Every signal must be blocked.
 int Supervise(pid_t child) {

@@ -6,7 +6,7 @@
 #include "absl/strings/match.h"
 #include "agent/discovery/discovery.h"
 #include "agent/node/agent.h"
-#include "agent/tethered/card_claims.h"
+#include "agent/node/card_claims.h"
 #include "agent/tethered/clean_exit.h"
 #include "agent/tethered/way_back.h"
 #include "common/flags/flags.h"
@@ -101,25 +101,17 @@ class TetheredAgent {
   void Leave() { leaving_ = true; }
 
   void OnTopology(v1::Topology topology, std::chrono::steady_clock::time_point sampled_since) {
-    for (v1::Card& card : *topology.mutable_cards()) {
-      const std::string& name = card_names_[card.index()] =
-          card.bus_id().empty() ? absl::StrCat(card.index()) : card.bus_id();
-      if (card.unusable().empty() && claims_.HeldByAnother(name))
-        card.set_unusable("another launch holds it");
-    }
+    claims_.Survey(topology);
     agent_.SetTopology(std::move(topology), sampled_since);
   }
 
   absl::Status Admit(const v1::Task& task) {
     has_task_ = true;
-    for (const uint32_t card : task.cards())
-      RETURN_IF_ERROR(WithContext(claims_.Claim(card_names_[card]), absl::StrCat("card ", card)));
-    return absl::OkStatus();
+    return claims_.Claim(task);
   }
 
   bool leaving_ = false;
   bool has_task_ = false;
-  std::map<uint32_t, std::string> card_names_;
   CardClaims claims_;
   Agent agent_;
   ReadWatch input_;

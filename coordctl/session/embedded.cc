@@ -5,6 +5,7 @@
 #include "absl/time/clock.h"
 #include "agent/discovery/discovery.h"
 #include "agent/node/agent.h"
+#include "agent/node/card_claims.h"
 #include "common/flags/flags.h"
 #include "common/os/file.h"
 #include "common/os/host.h"
@@ -82,13 +83,16 @@ class Embedded : public rpc::Channel {
         agent::AgentOptions{
             .version = kVersion,
             .work_directory = directory_ + "/work",
-            .tasks = {.spool = directory_ + "/tasks", .allow_root = true, .tethered = true}});
+            .tasks = {.spool = directory_ + "/tasks",
+                      .allow_root = true,
+                      .tethered = true,
+                      .admit = std::bind_front(&agent::CardClaims::Claim, &claims_)}});
     const auto now = std::chrono::steady_clock::now();
-    agent.SetTopology(
-        hardware == Purpose::Hardware::kNone
-            ? v1::Topology()
-            : DiscoverOnce({.only_if_cards = hardware == Purpose::Hardware::kIfCards}),
-        now);
+    v1::Topology topology;
+    if (hardware != Purpose::Hardware::kNone)
+      topology = DiscoverOnce({.only_if_cards = hardware == Purpose::Hardware::kIfCards});
+    claims_.Survey(topology);
+    agent.SetTopology(std::move(topology), now);
     loop_.RunUntil([&] { return coordinator_.IsReady(node_) || !agent.fatal_error().ok(); });
     return agent.fatal_error();
   }
@@ -102,6 +106,7 @@ class Embedded : public rpc::Channel {
   Coordinator coordinator_;
   rpc::InProcessChannel as_node_;
   rpc::InProcessChannel as_user_;
+  agent::CardClaims claims_;
   std::optional<agent::Agent> agent_;
   std::optional<RemoteAgents> remote_agents_;
   std::unique_ptr<Tether> tether_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "common/job/claims.h"
 #include "common/log/log.h"
 #include "common/os/clock.h"
 #include "coordinator/placement/offer.h"
@@ -189,7 +190,9 @@ absl::StatusOr<v1::ClusterTopology> Coordinator::GetTopology(
       topology.add_problems("the node is not ready, so this picture may be old or empty");
     }
     for (v1::Card& card : *topology.mutable_cards()) {
-      if (view.holders.contains(card.index())) card.set_holder(view.holders.at(card.index()));
+      if (!view.holders.contains(card.index())) continue;
+      card.set_holder(view.holders.at(card.index()));
+      if (card.unusable() == kClaimedByAnother) card.clear_unusable();
     }
   }
   return result;

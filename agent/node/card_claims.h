@@ -9,19 +9,23 @@
 
 #include "common/os/fd.h"
 #include "common/status/status.h"
+#include "coord/v1/hardware.pb.h"
+#include "coord/v1/task.pb.h"
 
 namespace coord::agent {
 
 class CardClaims {
  public:
-  // `card` must mean the same to every process, as a bus id does and an index does not.
-  bool HeldByAnother(const std::string& card) const;
+  // Learns the host's cards, and marks those that others have claimed as unusable.
+  void Survey(v1::Topology& topology);
 
-  // Holds it for as long as this exists.
-  absl::Status Claim(const std::string& card);
+  // Holds the task's cards for as long as this exists.
+  absl::Status Claim(const v1::Task& task);
 
  private:
-  std::map<std::string, Fd> held_;
+  // By index. A bus id means the same to every process, as an index does not.
+  std::map<uint32_t, std::string> names_;
+  std::map<uint32_t, Fd> held_;
 };
 
 }  // namespace coord::agent
