@@ -1,5 +1,6 @@
 """Times a launch, from the command's start to its exit, beside other launchers."""
 import argparse
+import contextlib
 import statistics
 import subprocess
 import tempfile
@@ -12,6 +13,7 @@ from harness.peers import start_slurm, start_ssh
 from harness.processes import BIN, clean_environment
 
 TRUE = "/bin/true"
+COORDCTL = [BIN / "coordctl", "launch", "--cards", "none"]
 OPEN_MPI = ["mpirun.openmpi", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
 FLOOR = "no launcher"
 
@@ -45,7 +47,9 @@ def compare(title, commands, host, environment, runs):
         print(f"{name:14} {median:10.1f} {spread:>15} {median / ours:10.2f}x", flush=True)
 
 
-def across_hosts(hosts, ranks, runs, directory):
+@contextlib.contextmanager
+def launchers_across(hosts, ranks, directory):
+    """Gives the head node, its variables, and each launcher's words before the program."""
     total = hosts * ranks
     with Network(hosts) as network, Cluster(directory, host=network.head) as cluster:
         network.resolve_names(directory)
@@ -54,89 +58,35 @@ def across_hosts(hosts, ranks, runs, directory):
         slurm = start_slurm(network, directory / "slurm", ranks)
         cluster.add_hosts(network.hosts)
         slots = ",".join(f"{host.name}:{ranks}" for host in network.hosts)
-        commands = {
-            "coordctl": [
-                BIN / "coordctl",
-                "launch",
-                "-N",
-                hosts,
-                "--ranks-per-node",
-                ranks,
-                "--cards",
-                "none",
-                TRUE,
-            ],
-            "coordctl --ssh": [
-                BIN / "coordctl",
-                "launch",
-                "--ssh-command",
-                ssh,
-                "--hosts",
-                slots,
-                "--cards",
-                "none",
-                TRUE,
-            ],
-            "srun": ["srun", "--quiet", "-N", hosts, "-n", total, TRUE],
-            "Hydra": [
-                "mpiexec.hydra",
-                "-launcher",
-                "ssh",
-                "-launcher-exec",
-                ssh,
-                "-iface",
-                "eth0",
-                "-hosts",
-                slots,
-                "-np",
-                total,
-                TRUE,
-            ],
-            "Open MPI": [
-                *OPEN_MPI,
-                "--mca",
-                "plm_rsh_agent",
-                ssh,
-                "--mca",
-                "oob_tcp_if_include",
-                "eth0",
-                "-H",
-                slots,
-                "-np",
-                total,
-                TRUE,
-            ],
-            FLOOR: floor(total),
+        hydra = ["mpiexec.hydra", "-launcher", "ssh", "-launcher-exec", ssh, "-iface", "eth0"]
+        mpirun = [*OPEN_MPI, "--mca", "plm_rsh_agent", ssh, "--mca", "oob_tcp_if_include", "eth0"]
+        launchers = {
+            "coordctl": [*COORDCTL, "-N", hosts, "--ranks-per-node", ranks],
+            "coordctl --ssh": [*COORDCTL, "--ssh-command", ssh, "--hosts", slots],
+            "srun": ["srun", "--quiet", "-N", hosts, "-n", total],
+            "Hydra": [*hydra, "-hosts", slots, "-np", total],
+            "Open MPI": [*mpirun, "-H", slots, "-np", total],
         }
-        environment = clean_environment(**cluster.env, **slurm)
-        compare(
-            f"{TRUE} on {hosts} hosts x {ranks} ranks", commands, network.head, environment, runs
-        )
+        yield network.head, clean_environment(**cluster.env, **slurm), launchers
+
+
+def across_hosts(hosts, ranks, runs, directory):
+    with launchers_across(hosts, ranks, directory) as (head, environment, launchers):
+        commands = {name: [*words, TRUE] for name, words in launchers.items()}
+        commands[FLOOR] = floor(hosts * ranks)
+        compare(f"{TRUE} on {hosts} hosts x {ranks} ranks", commands, head, environment, runs)
 
 
 def one_host(ranks, runs, torchrun, directory):
     commands = {
-        "coordctl": [
-            BIN / "coordctl",
-            "launch",
-            "--ranks-per-node",
-            ranks,
-            "--cards",
-            "none",
-            TRUE,
-        ],
+        "coordctl": [*COORDCTL, "--ranks-per-node", ranks, TRUE],
         "Hydra": ["mpiexec.hydra", "-np", ranks, TRUE],
         "Open MPI": [*OPEN_MPI, "-np", ranks, TRUE],
         "torchrun": [torchrun, "--standalone", "--nproc-per-node", ranks, "--no-python", TRUE],
         FLOOR: floor(ranks),
     }
-    compare(
-        f"{TRUE} on {ranks} ranks, no cluster",
-        commands,
-        Loopback(),
-        clean_environment(HOME=directory),
-        runs,
-    )
+    environment = clean_environment(HOME=directory)
+    compare(f"{TRUE} on {ranks} ranks, no cluster", commands, Loopback(), environment, runs)
 
 
 def main():

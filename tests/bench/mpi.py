@@ -3,12 +3,8 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from harness.cluster import Cluster
-from harness.hosts import Network
 from harness.mpi import build_sum
-from harness.peers import start_slurm, start_ssh
-from harness.processes import BIN, clean_environment
-from launch import OPEN_MPI, compare
+from launch import compare, launchers_across
 
 # Every launcher passes these on to its ranks.
 TRANSPORT = {
@@ -22,39 +18,23 @@ TRANSPORT = {
 
 
 def across_hosts(hosts, ranks, runs, directory):
-    total = hosts * ranks
-    with Network(hosts) as network, Cluster(directory, host=network.head) as cluster:
-        network.resolve_names(directory)
-        ssh = start_ssh(network, directory)
-        (directory / "slurm").mkdir()
-        slurm = start_slurm(network, directory / "slurm", ranks)
-        cluster.add_hosts(network.hosts)
-        environment = clean_environment(**cluster.env, **slurm, **TRANSPORT)
-
-        slots = ",".join(f"{host.name}:{ranks}" for host in network.hosts)
-        coordctl = [BIN / "coordctl", "launch", "--framework", "mpi", "--cards", "none"]
-        coordctl += ["-N", hosts, "--ranks-per-node", ranks]
-        srun = ["srun", "--quiet", "-N", hosts, "-n", total]
-        mpirun = [*OPEN_MPI, "--mca", "plm_rsh_agent", ssh, "--mca", "oob_tcp_if_include", "eth0"]
-        hydra = ["mpiexec.hydra", "-launcher", "ssh", "-launcher-exec", ssh, "-iface", "eth0"]
+    with launchers_across(hosts, ranks, directory) as (head, environment, words):
+        environment |= {name: str(value) for name, value in TRANSPORT.items()}
+        coordctl = [*words["coordctl"], "--framework", "mpi"]
         launchers = {
-            "openmpi": {
+            library: {
                 "coordctl": coordctl,
-                "srun": [*srun, "--mpi=pmix"],
-                "Open MPI": [*mpirun, "-H", slots, "-np", total],
-            },
-            "mpich": {
-                "coordctl": coordctl,
-                "srun": [*srun, "--mpi=pmi2"],
-                "Hydra": [*hydra, "-hosts", slots, "-np", total],
-            },
+                "srun": [*words["srun"], f"--mpi={pmi}"],
+                own: words[own],
+            }
+            for library, pmi, own in [("openmpi", "pmix", "Open MPI"), ("mpich", "pmi2", "Hydra")]
         }
         for library, commands in launchers.items():
-            program = [build_sum(library, directory), total]
+            program = [build_sum(library, directory), hosts * ranks]
             compare(
                 f"Init and all-reduce with {library} on {hosts} hosts x {ranks} ranks",
                 {name: [*command, *program] for name, command in commands.items()},
-                network.head,
+                head,
                 environment,
                 runs,
             )
