@@ -100,6 +100,8 @@ absl::StatusOr<std::string> SourceCommand(const v1::SetupScript& script, RuleEva
 // a "+" for each that succeeds, and then its variables. Its text stays out of the process list.
 absl::StatusOr<Variables> SourceScripts(const v1::Task& task, const NodeProbe& node) {
   RuleEvaluator evaluator(task, std::nullopt, &node);
+  if (task.program().setup().empty()) return Variables();
+  evaluator.ApplyRulesForSetup();
   std::vector<const v1::SetupScript*> scripts;
   std::string steps;
   for (const v1::SetupScript& script : task.program().setup()) {
@@ -194,10 +196,17 @@ absl::Status Prepare(v1::Task& task, const NodeProbe& node, const std::string& d
   for (int local = 0; local < task.ranks_size(); ++local) {
     ASSIGN_OR_RETURN(*prepared.add_ranks()->mutable_variables(),
                      RuleEvaluator(task, local, &node).ApplyRules());
-    if (!OnAscendCards(task)) continue;
-    RETURN_IF_ERROR(CheckHcclVariables(
+    const std::vector<const v1::Variable*> environment =
         ResolveEnvironment({&task.program().variables(), &task.ranks(local).variables(),
-                            &prepared.ranks(local).variables()})));
+                            &prepared.ranks(local).variables()});
+    if (OnAscendCards(task)) RETURN_IF_ERROR(CheckHcclVariables(environment));
+    // Open MPI drops TCP if it is told both which interfaces to use, our default, and which to
+    // avoid.
+    if (std::ranges::count(environment, "OMPI_MCA_btl_tcp_if_exclude", &v1::Variable::name) > 0) {
+      AddVariable(*prepared.mutable_ranks(local)->mutable_variables(), v1::ORIGIN_DEFAULT,
+                  "OMPI_MCA_btl_tcp_if_include", "")
+          .set_unset(true);
+    }
   }
   return absl::OkStatus();
 }

@@ -39,6 +39,13 @@ std::string Spellings(const google::protobuf::RepeatedPtrField<v1::Template>& pa
   });
 }
 
+// Such a rule can be followed twice.
+bool IsFreshValue(const Rule& rule) {
+  return rule.action() == Rule::ACTION_SET && !rule.values().empty() &&
+         std::ranges::count(rule.values(0).parts(), rule.name(), &v1::Template::Part::variable) ==
+             0;
+}
+
 // Empty if it always holds.
 std::string Describe(const v1::NodeCondition& when) {
   std::vector<std::string> clauses;
@@ -90,8 +97,20 @@ absl::StatusOr<Variables> RuleEvaluator::ApplyRules() {
   return variables;
 }
 
+void RuleEvaluator::ApplyRulesForSetup() {
+  before_setup_ = true;
+  Apply(task_.program().rules()).IgnoreError();
+  before_setup_ = false;
+}
+
 absl::Status RuleEvaluator::Apply(const Rules& rules) {
   for (const Rule& rule : rules) {
+    if (before_setup_) {
+      // What cannot be worked out yet fails here, and has its turn after the scripts.
+      if (rule.action() == Rule::ACTION_CHOOSE) Choose(rule).IgnoreError();
+      if (IsFreshValue(rule)) Edit(rule).IgnoreError();
+      continue;
+    }
     RETURN_IF_ERROR(rule.action() == Rule::ACTION_CHOOSE ? Choose(rule)
                                                          : WithContext(Edit(rule), rule.place()));
   }
@@ -134,8 +153,10 @@ absl::Status RuleEvaluator::Edit(const Rule& rule) {
   if (rule.values().empty()) return absl::OkStatus();
   ASSIGN_OR_RETURN(Text text,
                    rule.action() == Rule::ACTION_SET ? Expand(rule.values(0)) : Extended(rule));
-  if (rule.action() == Rule::ACTION_SET || !text.value.empty())
-    Change(rule.name(), std::move(text)).set_secret(rule.secret());
+  if (rule.action() == Rule::ACTION_SET || !text.value.empty()) {
+    text.secret |= rule.secret();
+    Change(rule.name(), std::move(text));
+  }
   return absl::OkStatus();
 }
 
@@ -176,6 +197,7 @@ v1::Variable& RuleEvaluator::Change(const std::string& name, Text text) {
   variable.set_value(std::move(text.value));
   variable.set_origin(v1::ORIGIN_EXPLICIT);
   variable.set_decided_on_node(text.has_holes);
+  variable.set_secret(text.secret);
   current_[stable_name] = &variable;
   return variable;
 }
@@ -187,6 +209,7 @@ absl::StatusOr<Text> RuleEvaluator::Expand(const v1::Template& pattern) {
     RETURN_IF_ERROR(Spend(text.value.size()));
     whole.value += text.value;
     whole.has_holes |= text.has_holes;
+    whole.secret |= text.secret;
   }
   return whole;
 }
@@ -210,11 +233,18 @@ absl::StatusOr<Text> RuleEvaluator::Fact(const std::string& name) const {
     return Text{planned->second};
   if (local_rank_ && name == fact::kRank)
     return Text{absl::StrCat(task_.ranks(*local_rank_).rank())};
-  if (local_rank_ && name == fact::kLocalRank) return Text{absl::StrCat(*local_rank_)};
+  if (local_rank_ && name == fact::kLocalRank) {
+    // A user's rank table may have changed it.
+    const auto& own = task_.ranks(*local_rank_).variables();
+    const auto latest = std::find_if(own.rbegin(), own.rend(), [](const v1::Variable& variable) {
+      return variable.name() == "LOCAL_RANK";
+    });
+    return Text{latest == own.rend() ? absl::StrCat(*local_rank_) : latest->value()};
+  }
   if (node_ == nullptr) return Hole(name);
   if (name == fact::kArch) return Text{node_->architecture};
   if (name == fact::kUpload) return Text{node_->upload_directory};
-  if (name == fact::kSitePackages) {
+  if (name == fact::kSitePackages && !before_setup_) {
     ASSIGN_OR_RETURN(std::string directory, node_->site_packages(Environment()));
     return Text{std::move(directory)};
   }
@@ -235,7 +265,8 @@ std::optional<Text> RuleEvaluator::Lookup(const std::string& name) const {
                         (has_setup && variable->origin() < v1::ORIGIN_GENERATED) ||
                         (variable->decided_on_node() && variable->value().empty());
   if (node_ == nullptr && withheld) return Hole(name);
-  return Text{variable->value(), variable->decided_on_node()};
+  return Text{variable->value(), variable->decided_on_node(),
+              variable->secret() || variable->origin() == v1::ORIGIN_INHERITED};
 }
 
 // A value that refers to itself twice doubles with each rule.

@@ -55,12 +55,16 @@ class RuleEvaluator {
   // Follows the program's rules, and returns the variables that they changed.
   absl::StatusOr<Variables> ApplyRules();
 
+  // Sets, for setup scripts to see, the variables that depend on no rank and on no script.
+  void ApplyRulesForSetup();
+
   // Nothing, if only the node can tell.
   absl::StatusOr<std::optional<bool>> Holds(const v1::NodeCondition& condition);
 
   struct Text {
     std::string value;
     bool has_holes = false;
+    bool secret = false;
   };
   absl::StatusOr<Text> Expand(const v1::Template& pattern);
 
@@ -86,6 +90,7 @@ class RuleEvaluator {
   const NodeProbe* const node_;
   std::map<absl::string_view, const v1::Variable*> current_;
   std::map<std::string, v1::Variable> changed_;
+  bool before_setup_ = false;
   size_t bytes_made_ = 0;
 };
 

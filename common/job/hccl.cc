@@ -49,13 +49,43 @@ absl::Status CheckMode(const Environment& environment, absl::string_view mode,
   return absl::OkStatus();
 }
 
+// Lines copied from a run.sh, which would leave a rank at odds with its table or its chief.
+absl::Status CheckOverrides(const Environment& environment) {
+  const v1::Variable* marker = Find(environment, "DEVICE_INDEX");  // Both modes set it.
+  if (marker == nullptr || marker->origin() != v1::ORIGIN_GENERATED) return absl::OkStatus();
+  for (const auto& [name, flag] : {std::pair("RANK_TABLE_FILE", "--rank-table"),
+                                   {"CM_CHIEF_IP", "--chief-ip"},
+                                   {"CM_CHIEF_PORT", "--chief-port"},
+                                   {"ASCEND_RT_VISIBLE_DEVICES", "--cards"}}) {
+    const auto found = std::ranges::find(environment, name, &v1::Variable::name);
+    if (found == environment.end() || (*found)->origin() != v1::ORIGIN_EXPLICIT) continue;
+    return absl::InvalidArgumentError(
+        absl::StrCat(name, " is set by name, where it cannot be checked against the plan; use ",
+                     flag, ", or --hccl none"));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckBasePort(const v1::Variable& variable) {
+  constexpr uint32_t kLowest = 1024;
+  uint32_t port = 0;
+  if (absl::SimpleAtoi(variable.value(), &port) && port >= kLowest && port <= kHighestHcclPort)
+    return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      absl::StrCat(variable.name(), " must be from ", kLowest, " to ", kHighestHcclPort));
+}
+
 }  // namespace
 
 absl::Status CheckHcclVariables(const Environment& environment) {
+  const v1::Variable* base_port = Find(environment, "HCCL_IF_BASE_PORT");
+  if (base_port != nullptr && base_port->origin() != v1::ORIGIN_GENERATED)
+    RETURN_IF_ERROR(CheckBasePort(*base_port));
   if (const v1::Variable* timeout = Find(environment, "HCCL_CONNECT_TIMEOUT"))
     RETURN_IF_ERROR(CheckConnectTimeout(*timeout));
   RETURN_IF_ERROR(CheckMode(environment, "chief", kChiefVariables, kRankTableVariables));
-  return CheckMode(environment, "ranktable", kRankTableVariables, kChiefVariables);
+  RETURN_IF_ERROR(CheckMode(environment, "ranktable", kRankTableVariables, kChiefVariables));
+  return CheckOverrides(environment);
 }
 
 }  // namespace coord

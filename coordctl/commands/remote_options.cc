@@ -64,7 +64,8 @@ absl::StatusOr<std::vector<std::string>> FitToAllocation(const EnvironmentMap& e
   RemoveExcludedHosts(spec);
   std::vector<std::string> hosts(spec.hosts().begin(), spec.hosts().end());
   // A list would have the ranks spread over all of it.
-  if (!named && spec.ranks() > 0 && spec.nodes() == 0) spec.clear_hosts();
+  const bool sized = (spec.ranks() > 0 && spec.nodes() == 0) || !spec.hccl().rank_table().empty();
+  if (!named && sized) spec.clear_hosts();
   return hosts;
 }
 

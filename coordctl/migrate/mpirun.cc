@@ -171,7 +171,8 @@ void TranslateHostList(const std::string& list, Draft& draft) {
 
 absl::Status TranslateHosts(Draft& draft) {
   if (const GivenFlag* hosts = draft.Find("-H")) TranslateHostList(hosts->values[0], draft);
-  if (draft.Has("--hosts") || draft.Has("--hostfile") || draft.Has("--ranks-per-node"))
+  if (draft.Has("--hosts") || draft.Has("--hostfile") || draft.Has("--ranks-per-node") ||
+      draft.Has("--rank-table") || draft.Has("--file"))
     return absl::OkStatus();
   // As for mpirun itself, an allocation's tasks are the slots.
   if (InSlurmAllocation(draft.environment) && !draft.Has("--local") && !draft.Has("--config") &&

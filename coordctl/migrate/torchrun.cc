@@ -49,7 +49,8 @@ constexpr ForeignFlag kFlags[] = {
 // Returns whether the job is sure to have just one node.
 absl::StatusOr<bool> TranslateShape(Draft& draft) {
   // A list of hosts or a job file says more about the job's size than torchrun's defaults do.
-  const bool sized = draft.Has("--hosts") || draft.Has("--hostfile") || draft.Has("--file");
+  const bool sized = draft.Has("--hosts") || draft.Has("--hostfile") || draft.Has("--file") ||
+                     draft.Has("--rank-table");
   uint32_t nodes = 1;
   const GivenFlag* nnodes = draft.Find("--nnodes");
   if (nnodes != nullptr) {
@@ -95,7 +96,8 @@ absl::Status TranslateOptions(Draft& draft, bool one_node) {
   for (const GivenFlag& flag : draft.read) {
     if (flag.name == "--standalone") {
       if (!one_node) return flag.Refusal("it is for one node; leave it out");
-      if (!draft.Has("--ssh") && !draft.Has("--config")) draft.Add({"--local"});
+      if (!draft.Has("--ssh") && !draft.Has("--ssh-command") && !draft.Has("--config"))
+        draft.Add({"--local"});
     } else if (flag.name == "--rdzv-id") {
       draft.Add({"--env", "TORCHELASTIC_RUN_ID=" + flag.values[0]});
     } else if (flag.name == "--role") {

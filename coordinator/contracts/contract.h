@@ -23,6 +23,7 @@ struct JobWide {
 
   google::protobuf::RepeatedPtrField<v1::Task::File> files;
   int hccl_chief_index = 0;
+  uint32_t hccl_base_port = 0;
   std::vector<std::string> hccl_pod_names;  // By rank, if the table knows ranks by these.
   std::string tensorflow_workers;
   v1::Wireup wireup;

@@ -22,8 +22,20 @@ constexpr uint32_t kMostChiefWorkers = 32768;
 constexpr uint32_t kFirstBasePort = 61000;
 constexpr uint32_t kPortsOfHccl = 32;
 constexpr uint32_t kPortsPerJob = 40;
+constexpr uint32_t kBlocksByCard = 64;
 
-uint32_t BasePort(const v1::Plan& plan) { return kFirstBasePort + plan.slot() * kPortsPerJob; }
+// A job that holds the same card on every node takes that card's block, which even a launch that
+// this coordinator knows nothing of will then leave alone.
+uint32_t BasePort(const v1::Plan& plan) {
+  for (const v1::Card& card : plan.nodes(0).cards()) {
+    const auto holds_it = [&card](const v1::NodePlan& node) {
+      return std::ranges::count(node.cards(), card.index(), &v1::Card::index) > 0;
+    };
+    if (card.index() < kBlocksByCard && std::ranges::all_of(plan.nodes(), holds_it))
+      return kFirstBasePort + card.index() * kPortsPerJob;
+  }
+  return kFirstBasePort + (kBlocksByCard + plan.slot()) * kPortsPerJob;
+}
 
 bool OnAscendCards(const v1::Plan& plan) {
   return !plan.nodes(0).cards().empty() && plan.nodes(0).vendor() == v1::VENDOR_ASCEND;
@@ -78,6 +90,22 @@ absl::Status CheckShape(const v1::Job& job) {
   if (HasRankPerCard(job)) return absl::OkStatus();
   return absl::InvalidArgumentError(absl::StrCat(
       flag, " needs one rank for each card, which --cards-per-rank and Ray do not give"));
+}
+
+// Only a user's table can deal a node's cards out of order.
+absl::Status CheckCardOrder(const v1::Job& job) {
+  const bool picks_by_place = UsesMpi(job.spec()) || Uses(job.spec(), v1::FRAMEWORK_HOROVOD_GLOO) ||
+                              Uses(job.spec(), v1::FRAMEWORK_JAX);
+  for (const v1::NodePlan& node : job.plan().nodes()) {
+    const auto early = std::ranges::is_sorted_until(
+        node.ranks(), {}, [](const v1::RankPlan& rank) { return rank.cards(0); });
+    if (!picks_by_place || early == node.ranks().end()) continue;
+    return absl::InvalidArgumentError(absl::StrCat(
+        "the rank table gives card ", early->cards(0), " of ", node.name(), " to rank ",
+        early->rank(),
+        ", but under this framework a node's ranks take its cards in order; renumber the table"));
+  }
+  return absl::OkStatus();
 }
 
 absl::Status CheckChief(const v1::Job& job, v1::AscendFamily family) {
@@ -142,7 +170,7 @@ void SetChiefVariables(TaskDraft& draft) {
   uint32_t port = hccl.chief_port();
   if (port == 0) port = chief.ports(draft.job_wide.hccl_chief_index == 0 ? kFirstNodePorts : 0);
   // A host's ephemeral ports may be set to reach higher than HCCL goes.
-  if (port > kHighestHcclPort) port = BasePort(draft.plan) + kPortsOfHccl;
+  if (port > kHighestHcclPort) port = draft.job_wide.hccl_base_port + kPortsOfHccl;
   for (const char* name : kRankTableVariables) draft.Unset(name);
   draft.Set("CM_CHIEF_IP", WorkerAddress(hccl, chief));
   draft.Set("CM_CHIEF_PORT", port);
@@ -193,13 +221,15 @@ absl::Status PrepareHccl(const v1::Job& job, const v1::LaunchRequest& request, J
   RETURN_IF_ERROR(CheckShape(job));
   if (!OnAscendCards(plan)) return absl::OkStatus();
   job_wide.hccl_chief_index = ChiefIndex(job);
+  job_wide.hccl_base_port = BasePort(plan);
+  RETURN_IF_ERROR(CheckCardOrder(job));
   ASSIGN_OR_RETURN(const v1::Task task, preview());
   const std::vector<const v1::Variable*> environment =
       ResolveEnvironment({&task.program().variables(), &task.ranks(0).variables()});
   RETURN_IF_ERROR(CheckHcclVariables(environment));
   const v1::HcclMode mode = ModeOf(job);
   if (mode == v1::HCCL_MODE_NONE) return absl::OkStatus();
-  if (BasePort(plan) + kPortsPerJob > kHighestHcclPort) {
+  if (job_wide.hccl_base_port + kPortsPerJob > kHighestHcclPort) {
     return absl::ResourceExhaustedError(
         "other jobs on these nodes hold all the blocks of HCCL ports");
   }
@@ -224,9 +254,15 @@ absl::Status PrepareHccl(const v1::Job& job, const v1::LaunchRequest& request, J
 void HcclContract(TaskDraft& draft) {
   const v1::HcclMode mode = ModeOf(draft.job);
   if (mode == v1::HCCL_MODE_NONE) return;
-  draft.Set("HCCL_IF_IP", draft.node.address());
+  // This outranks the interface's name, so it would void the user's choice of one.
+  const bool names_interface =
+      std::ranges::any_of(draft.task.program().variables(), [](const v1::Variable& variable) {
+        return variable.name() == "HCCL_SOCKET_IFNAME" &&
+               variable.origin() == v1::ORIGIN_EXPLICIT && !variable.unset();
+      });
+  names_interface ? draft.Unset("HCCL_IF_IP") : draft.Set("HCCL_IF_IP", draft.node.address());
   draft.Set("HCCL_SOCKET_IFNAME", "=" + draft.node.interface());  // Without "=", it is a prefix.
-  draft.Set("HCCL_IF_BASE_PORT", BasePort(draft.plan));
+  draft.Set("HCCL_IF_BASE_PORT", draft.job_wide.hccl_base_port);
   draft.Suggest("HCCL_CONNECT_TIMEOUT", kConnectTimeoutSeconds);
   if (mode == v1::HCCL_MODE_UNSPECIFIED) return;
   SetDeviceVariables(draft);

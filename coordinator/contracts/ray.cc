@@ -1,3 +1,4 @@
+#include "absl/strings/str_join.h"
 #include "coordinator/contracts/contract.h"
 
 namespace coord {
@@ -17,7 +18,7 @@ constexpr char kAsHead[] = R"sh(--head --port="${RAY_ADDRESS##*:}" --include-das
 constexpr char kAsWorker[] = R"sh(--address="$RAY_ADDRESS")sh";
 
 constexpr char kDriver[] = R"sh(
-"${ray%/*}/python3" -W ignore -c '
+PATH=${ray%/*}:$PATH python3 -W ignore -c '
 import contextlib, logging, os, socket, time, ray
 host, port = os.environ["COORD_NODE_ADDRESS"], int(os.environ["RAY_ADDRESS"].split(":")[-1])
 while socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET).connect_ex((host, port)):
@@ -43,6 +44,11 @@ void Wrap(v1::Task::Rank& process, const std::string& script) {
 void RayContract(TaskDraft& draft) {
   draft.Set("RAY_ADDRESS", draft.FrameworkAddress());
   draft.Set("COORD_RAY_NODES", draft.plan.nodes_size());
+  if (draft.node.vendor() == v1::VENDOR_NVIDIA && !draft.node.cards().empty()) {
+    // vLLM, which most RL jobs run under Ray, reads this as numbers. NVML too counts in bus order.
+    draft.Set("CUDA_DEVICE_ORDER", "PCI_BUS_ID");
+    draft.SetFor(0, "CUDA_VISIBLE_DEVICES", absl::StrJoin(draft.node.ranks(0).cards(), ","));
+  }
   v1::Task::Rank& rank = *draft.task.mutable_ranks(0);
   if (draft.node_index > 0) return Wrap(rank, absl::StrCat(kStart, kAsWorker));
 

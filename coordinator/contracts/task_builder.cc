@@ -124,6 +124,7 @@ v1::Task TaskBuilder::Build(const v1::Job& job, int node_index) const {
   DeviceContract(draft);
   // Ray's own workers would inherit these, and take themselves for rank 0.
   if (!Uses(spec, v1::FRAMEWORK_RAY)) TorchContract(draft);
+  HcclContract(draft);
   UsesMpi(spec) ? MpiContract(draft) : MpiGuardContract(draft);
   if (Uses(spec, v1::FRAMEWORK_HOROVOD)) HorovodContract(draft);
   if (Uses(spec, v1::FRAMEWORK_HOROVOD_GLOO)) HorovodGlooContract(draft);
@@ -131,7 +132,6 @@ v1::Task TaskBuilder::Build(const v1::Job& job, int node_index) const {
   if (Uses(spec, v1::FRAMEWORK_MINDSPORE)) MindSporeContract(draft);
   if (Uses(spec, v1::FRAMEWORK_RAY)) RayContract(draft);
   if (Uses(spec, v1::FRAMEWORK_TENSORFLOW)) TensorFlowContract(draft);
-  HcclContract(draft);
   return task;
 }
 

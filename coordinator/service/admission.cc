@@ -79,13 +79,12 @@ absl::StatusOr<v1::Job> Admit(const v1::LaunchRequest& request, const std::strin
 
 std::vector<std::string> WarningsFor(const v1::Job& job, const v1::Program& program,
                                      const std::vector<NodeView>& cluster) {
-  if (job.spec().no_cards()) return {};
   std::set<absl::string_view> planned;
   for (const v1::NodePlan& node : job.plan().nodes()) planned.insert(node.name());
   const bool has_cards = !job.plan().nodes(0).cards().empty();
   std::vector<std::string> doubts;
   for (const NodeView& view : cluster) {
-    if (!planned.contains(view.name())) continue;
+    if (job.spec().no_cards() || !planned.contains(view.name())) continue;
     // A card that has fallen off its driver looks just like one outside a container.
     IndexList withheld;
     std::string why;
@@ -106,6 +105,13 @@ std::vector<std::string> WarningsFor(const v1::Job& job, const v1::Program& prog
                                     " cards:\n  ", JoinSome(doubts, "\n  ", 4)));
   }
   for (const v1::Variable& variable : program.variables()) {
+    if (planned.size() > 1 && job.spec().interface().empty() &&
+        variable.origin() == v1::ORIGIN_INHERITED &&
+        absl::EndsWith(variable.name(), "CCL_SOCKET_IFNAME")) {
+      warnings.push_back(
+          absl::StrCat("your ", Printable(variable.name()),
+                       " gives way to the planned interface; to keep it, use --interface or -e"));
+    }
     if (has_cards && variable.origin() == v1::ORIGIN_EXPLICIT &&
         absl::EndsWith(variable.name(), "_VISIBLE_DEVICES")) {
       warnings.push_back(Printable(variable.name()) +

@@ -339,7 +339,8 @@ def test_jobs_that_share_a_host_get_ports_apart(tmp, pids):
     hold = f"{show}; touch {pids}/$$; until [ -e go ]; do sleep 0.01; done"
     first = client.start("launch", "-n", 1, "--hccl", "chief", "sh", "-c", hold)
     read_pids(pids, 1)
-    second = client.ok("launch", "-n", 1, "--hccl", "chief", "sh", "-c", show)
+    stranger = {"COORD_STATE_DIR": str(tmp / "other")}
+    second = client.ok("launch", "-n", 1, "--hccl", "chief", "sh", "-c", show, env=stranger)
     (tmp / "go").touch()
     bases, chiefs = zip(*(map(int, job.out.split()[1:]) for job in (finish(first), second)))
     assert bases[1] - bases[0] >= 32 and chiefs[0] != chiefs[1]
@@ -384,6 +385,10 @@ def test_a_bad_setting_is_an_error_and_never_another_mode(tmp):
         (["--hccl", "table"], "is not ranktable, chief or none"),
         (["--hccl", "chief", "-e", "RANK_SIZE=2"], "RANK_SIZE is set"),
         (["-e", "CM_CHIEF_IP=127.0.0.1"], "CM_CHIEF_IP is set"),
+        (["-e", "RANK_TABLE_FILE=/mine.json"], "use --rank-table"),
+        (["--hccl", "chief", "-e", "CM_CHIEF_IP=nonsense"], "use --chief-ip"),
+        (["-e", "ASCEND_RT_VISIBLE_DEVICES=1"], "use --cards"),
+        (["-e", "HCCL_IF_BASE_PORT=70000"], "from 1024 to 65520"),
         (["--hccl", "chief", "--cards", "none"], "needs Ascend cards"),
         (["--hccl", "ranktable", "--cards-per-rank", 2], "one rank for each card"),
     ]:
@@ -470,3 +475,29 @@ def test_real_samples(local):
         "127.0.0.82",
         "127.0.0.94",
     ]
+
+
+def test_an_interface_named_by_the_user_is_not_outranked(tmp):
+    env = one_host(tmp).ok("launch", "-e", "HCCL_SOCKET_IFNAME=eth7", "env").environments()[0]
+    assert env["HCCL_SOCKET_IFNAME"] == "eth7" and "HCCL_IF_IP" not in env
+
+
+def test_cards_out_of_order_are_refused_where_ranks_pick_by_place(tmp):
+    client = one_host(tmp, "cards=2")
+    table = json.loads(client.ok("ranktable", "generate").out)
+    for device, rank in zip(table["server_list"][0]["device"], "10"):
+        device["rank_id"] = rank
+    (tmp / "t.json").write_text(json.dumps(table))
+    assert "card 0 of" in refusal(client, "--rank-table", "t.json", "--framework", "horovod")
+    (tmp / "job.yaml").write_text('env: {MINE: "${local_rank}"}')
+    result = client.ok(
+        "torchrun",
+        "--file",
+        "job.yaml",
+        "--rank-table",
+        "t.json",
+        "--no-python",
+        "printenv",
+        "MINE",
+    )
+    assert result.by_rank() == {0: ["1"], 1: ["0"]}

@@ -237,3 +237,12 @@ def test_a_forced_stop_frees_cards_only_once_their_ranks_are_gone(empty_cluster,
     cluster.ok("stop", "--force", job)
     cluster.agents["gpu"].start()
     cluster.ok("launch", "--wait", "test", "!", "-e", f"/proc/{rank}")
+
+
+def test_ray_gets_indexes_and_all_cards_of_its_node(gpus, tmp):
+    plan = (
+        Client(tmp, env=gpus.env)
+        .ok("launch", "--dry-run", "--framework", "ray", "--cards", "2-3", "true")
+        .out
+    )
+    assert "CUDA_VISIBLE_DEVICES=2,3\n" in plan and "CUDA_DEVICE_ORDER=PCI_BUS_ID" in plan

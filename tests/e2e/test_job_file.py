@@ -346,3 +346,32 @@ def test_profiles_are_found_beside_the_file_and_in_the_users_configuration(local
     ranks = variables(local, file)
     assert len(ranks) == 2 and ranks[0]["WHO"] == "team"
     assert ranks[0]["L"] == f"{tmp}/home/.config/coord/profiles/lib"
+
+
+def test_setup_sees_values_that_are_built_from_others(local, tmp):
+    write(tmp / "kit/env.sh", "export FOUND=$KIT/lib MORE=$MORE:script")
+    text = """
+        setup: ${KIT:-/nowhere}/env.sh
+        env:
+          KIT: ${BASE}/kit
+          MORE: ${MORE}:file
+          LOG: ${FOUND}/${rank}
+        """
+    caller = {"BASE": str(tmp), "MORE": "caller"}
+    env = variables(local, job_file(tmp / "job.yaml", text), env=caller)[0]
+    assert (env["LOG"], env["MORE"]) == (f"{tmp}/kit/lib/0", "caller:script:file")
+
+
+def test_an_interface_that_setup_excludes_is_not_also_included(local, tmp):
+    write(tmp / "env.sh", "export OMPI_MCA_btl_tcp_if_exclude=docker0")
+    env = variables(
+        local, job_file(tmp / "job.yaml", "setup: ./env.sh"), "--framework", "mpi", "--mpi-optional"
+    )[0]
+    assert "OMPI_MCA_btl_tcp_if_exclude" in env and "OMPI_MCA_btl_tcp_if_include" not in env
+
+
+def test_a_value_built_from_a_secret_is_in_no_message(local, tmp):
+    job_file(tmp / "job.yaml", 'env: {HCCL_CONNECT_TIMEOUT: "${TOKEN}"}')
+    env = {**Cards(tmp / "cards", "ascend", "cards=1").env, "TOKEN": "hunter2"}
+    result = local.run("launch", "-f", "job.yaml", "true", env=env)
+    assert "out of range" in result.cause and "hunter2" not in result.err
