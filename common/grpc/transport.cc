@@ -37,6 +37,8 @@ class Completions : public std::enable_shared_from_this<Completions> {
     // Never shut down: that would only delay exit. gRPC's own log repeats what our errors say.
     [[maybe_unused]] static const bool initialised = [] {
       setenv("GRPC_VERBOSITY", "NONE", /*replace=*/0);
+      // Names then resolve as for any other program here. The c-ares resolver also leaks.
+      setenv("GRPC_DNS_RESOLVER", "native", /*replace=*/0);
       grpc_init();
       return true;
     }();

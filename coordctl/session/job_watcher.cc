@@ -13,6 +13,7 @@ constexpr absl::Duration kRetryDelay = absl::Milliseconds(300);
 absl::StatusOr<v1::Job> JobWatcher::Run() {
   std::optional<std::chrono::steady_clock::time_point> give_up_at;
   absl::Status status;
+  reached_ = session_.local();  // The coordctl that ran the job may have left just now.
   while (absl::IsUnavailable(status = FollowOnce())) {
     const auto now = std::chrono::steady_clock::now();
     if (std::exchange(reached_, false)) {

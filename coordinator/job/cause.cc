@@ -15,6 +15,8 @@
 namespace coord {
 namespace {
 
+constexpr int64_t kTieNs = 250'000'000;
+
 // From the strongest to the weakest.
 enum class Evidence { kNeverStarted, kOwnFailure, kCircumstantial };
 
@@ -42,8 +44,10 @@ std::optional<Suspect> Suspicion(const v1::RankStatus& rank, const std::string& 
                              absl::StrContains(rank.last_words().text(), kTraceback);
   if (!FailedByItself(rank) && !was_unwinding) return std::nullopt;
   const bool own = FailedByItself(rank) && !BlamesPeer(rank);
+  // In what is a tie as far as we can measure, an error or a crash says more than a bare status.
+  const int64_t ended_ns = rank.ended_ns() + (rank.signal() == 0 ? kTieNs : 0);
   return Suspect{own ? Evidence::kOwnFailure : Evidence::kCircumstantial,
-                 error_ns != 0 ? error_ns : rank.ended_ns(), &rank, &node};
+                 error_ns != 0 ? error_ns : ended_ns, &rank, &node};
 }
 
 std::string HowItEnded(const v1::RankStatus& rank) {

@@ -13,6 +13,7 @@ namespace {
 // itself suspended does not wake to find every node lost.
 constexpr int kTicksPerTimeout = 6;
 constexpr size_t kDelaysKept = 8;
+constexpr int64_t kUsualDelayNs = 50'000'000;
 constexpr size_t kMostReservedPorts = 2 * kMaxRanksPerNode;
 
 }  // namespace
@@ -23,7 +24,9 @@ void Fleet::Member::Send(const v1::CoordinatorMessage& message) {
 
 int64_t Fleet::Member::clock_offset_ns() const {
   // The quickest message says the most about the clocks, and the least about the network.
-  return recent_delays_ns.empty() ? 0 : std::ranges::min(recent_delays_ns);
+  const int64_t least = recent_delays_ns.empty() ? 0 : std::ranges::min(recent_delays_ns);
+  // Clocks that are kept in step at all agree more closely than a busy host's delays do.
+  return least >= 0 && least < kUsualDelayNs ? 0 : least;
 }
 
 Fleet::Fleet(EventLoop& loop, absl::Duration node_timeout, Observer observer)

@@ -15,7 +15,7 @@ if rank == 2:
     peers = [server.accept()[0] for _ in range(3)]
     def unwind():
         for peer in peers: peer.close()
-        while not any(not os.path.exists("/proc/" + p[5:]) for p in glob.glob("dead-*")): time.sleep(0.01)
+        while all(os.path.exists("/proc/" + p[5:]) for p in glob.glob("dead-*")): time.sleep(0.01)
         time.sleep(0.3)  # Time enough for a launcher that is too hasty to signal us.
     atexit.register(unwind)
     exec(sys.argv[1])
@@ -32,7 +32,8 @@ def test_a_failure_stops_every_node_and_is_the_last_thing_said(cluster, pids):
     result = cluster.run(*FOUR, "--grace", "1h", "sh", "-c", script)
     assert result.code == 7
     assert result.cause == (
-        "coordctl: job 1 failed: rank 3 on n2 exited with status 7. Its last error output:\n    disk on fire\n"
+        "coordctl: job 1 failed: rank 3 on n2 exited with status 7."
+        " Its last error output:\n    disk on fire\n"
     )
     assert not any(map(is_alive, read_pids(pids, 4)))
 

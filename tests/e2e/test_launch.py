@@ -115,7 +115,9 @@ def test_arguments_and_variables_pass_byte_for_byte(either):
         b"\xff\xfe\n\t",
         "é".encode(),
     ]
-    script = "import os, sys; print([os.fsencode(w) for w in sys.argv[1:]], os.environb[b'A'], os.environb[b'B'])"
+    script = """if True:
+        import os, sys
+        print([os.fsencode(w) for w in sys.argv[1:]], os.environb[b"A"], os.environb[b"B"])"""
     inherited, explicit = b"\xff=\n [1,2] ", b"[\x80=,]\n"
     result = either.ok(
         "launch", "-e", b"B=" + explicit, "--", PYTHON, "-c", script, *words, env={"A": inherited}

@@ -90,7 +90,8 @@ def test_ctrl_c_works_while_the_reader_is_stuck(either, pids):
 
 
 def test_the_grace_period_lets_a_checkpoint_finish(either, pids):
-    script = f"trap 'until [ -e go ]; do sleep 0.01; done; echo saved; exit' TERM; touch {pids}/$$; sleep 300 & wait"
+    script = f"""trap 'until [ -e go ]; do sleep 0.01; done; echo saved; exit' TERM
+        touch {pids}/$$; sleep 300 & wait"""
     launch = either.start("launch", "--grace", "1h", "sh", "-c", script)
     read_pids(pids, 1)
     stop = either.start("stop", 1)

@@ -8,7 +8,8 @@ from harness.processes import PATH
 JAX = """
 import jax, jax.numpy as jnp
 jax.distributed.initialize()
-total = jax.pmap(lambda x: jax.lax.psum(x, "i"), axis_name="i")(jnp.array([jax.process_index() + 1]))
+mine = jnp.array([jax.process_index() + 1])
+total = jax.pmap(lambda x: jax.lax.psum(x, "i"), axis_name="i")(mine)
 print(jax.process_index(), jax.process_count(), int(total[0]))
 """
 

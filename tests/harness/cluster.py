@@ -217,4 +217,4 @@ class Cluster(Client):
             for orders in daemon.state.glob("tasks/*/orders"):
                 with orders.open("r+b", buffering=0) as fifo:
                     fifo.write(b"K")
-        assert not failures, failures
+        assert not failures, "\n".join(map(str, failures))

@@ -72,6 +72,12 @@ TEST_F(Job, ACrashIsARanksOwnFailureWhateverItSaidBefore) {
   EXPECT_EQ(cause(), "rank 0 on a was killed by signal 11 (Segmentation fault)");
 }
 
+TEST_F(Job, ATracebackBeatsABareStatusOfTheSameInstant) {
+  Exit(0, "exit_code: 9 ended_ns: 1000");
+  Exit(1, "exit_code: 1 ended_ns: 9000 last_words {error_ns: 2000}");
+  EXPECT_EQ(job_.job().exit_code(), 1);
+}
+
 TEST_F(Job, ARankThatLeftEarlyIsPointedOut) {
   Exit(1, "ended_ns: 1");
   Exit(0, "exit_code: 1 ended_ns: 5 last_words {error_ns: 4 blames_peer: true}");
