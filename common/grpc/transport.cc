@@ -15,6 +15,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
+#include "absl/synchronization/mutex.h"
 #include "common/text/display.h"
 
 namespace coord::rpc {
@@ -39,6 +40,8 @@ class Completions : public std::enable_shared_from_this<Completions> {
       setenv("GRPC_VERBOSITY", "NONE", /*replace=*/0);
       // Names then resolve as for any other program here. The c-ares resolver also leaks.
       setenv("GRPC_DNS_RESOLVER", "native", /*replace=*/0);
+      // Debian leaves this debugging aid on, and it slows each of gRPC's many locks.
+      absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
       grpc_init();
       return true;
     }();
@@ -50,8 +53,10 @@ class Completions : public std::enable_shared_from_this<Completions> {
     thread_ = std::thread([this] {
       void* tag = nullptr;
       for (bool ok = false; queue_->Next(&tag, &ok);) {
-        std::shared_ptr<Tag> done(static_cast<Tag*>(tag));
-        if (!ok) delete done->unless_failed;
+        std::shared_ptr<Tag> done(static_cast<Tag*>(tag), [ok](Tag* finished) {
+          if (!ok) delete finished->unless_failed;
+          delete finished;
+        });
         loop_.Post([self = shared_from_this(), ok, done = std::move(done)] {
           if (self->open()) done->handler(ok);
         });
