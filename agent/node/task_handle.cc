@@ -68,14 +68,15 @@ bool TaskHandle::Refresh() {
   ssize_t count = 0;
   while (has_executor() && (count = read(events_.get(), events, sizeof events)) > 0) continue;
   std::optional<v1::TaskStatus> news = spool::ReadNewStatus(directory_, journal_offset_);
-  if (news) status_ = *std::move(news);
-  if (count < 0) return news.has_value();
+  const bool changed = news.has_value();
+  if (changed) status_ = *std::move(news);
+  if (count < 0) return changed;
 
   watch_.reset();
   events_.Close();
   orders_.Close();
   if (child_ != 0) waitpid(std::exchange(child_, 0), nullptr, 0);
-  if (status_.ended()) return news.has_value();
+  if (status_.ended()) return changed;
   End("its executor ended without a word: the host restarted, or it was killed and may have left "
       "processes");
   return true;

@@ -19,7 +19,7 @@ std::string Remark(absl::string_view text) {
 void SayText(absl::string_view text) { WriteAll(STDERR_FILENO, Remark(text)).IgnoreError(); }
 
 absl::Status WriteOutput(int fd, absl::string_view bytes) {
-  const absl::Status status = WriteAll(fd, bytes);
+  absl::Status status = WriteAll(fd, bytes);
   if (status.ok()) return status;
   const bool reader_gone = (errno == EPIPE || errno == EIO) && fd <= STDERR_FILENO;
   if (reader_gone) return absl::AbortedError("the output is closed");

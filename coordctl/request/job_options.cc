@@ -135,7 +135,7 @@ void JobOptions::DeclareShape(Flags& flags) {
             CountInto(spec_, &v1::JobSpec::set_ranks_per_node));
   flags.Add("-n,--ranks", "N", "Ranks in all, spread evenly over as few nodes as will do",
             [this](const std::string& text) {
-              const absl::Status status = CountInto(spec_, &v1::JobSpec::set_ranks)(text);
+              absl::Status status = CountInto(spec_, &v1::JobSpec::set_ranks)(text);
               if (status.ok()) return status;
               return absl::InvalidArgumentError(absl::StrCat(
                   status.message(), "; to see the output of some ranks only, use --show-ranks"));

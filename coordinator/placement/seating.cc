@@ -35,6 +35,7 @@ absl::StatusOr<size_t> FewestNodesFor(uint32_t ranks, const Offers& offers) {
   uint64_t most = 0;
   for (const auto capacity : {&Offer::capacity, &Offer::capacity_when_idle}) {
     std::vector<uint32_t> capacities;
+    capacities.reserve(offers.size());
     for (const Offer* offer : offers) capacities.push_back((offer->*capacity)());
     std::ranges::sort(capacities, std::greater());
     for (size_t nodes = 1; nodes <= capacities.size(); ++nodes) {
@@ -55,6 +56,7 @@ void OrderByNeighbourhood(std::vector<Seat>& seats, size_t needed) {
   std::map<std::pair<int64_t, std::string>, std::vector<Seat>> by_neighbourhood;
   for (Seat& seat : seats) by_neighbourhood[seat.offer->neighbourhood()].push_back(std::move(seat));
   std::vector<std::vector<Seat>*> groups;
+  groups.reserve(by_neighbourhood.size());
   for (auto& [key, group] : by_neighbourhood) groups.push_back(&group);
   std::ranges::sort(groups, {}, [needed](const std::vector<Seat>* group) {
     const auto size = static_cast<int64_t>(group->size());
