@@ -78,6 +78,8 @@ class Search {
 
 }  // namespace
 
+bool HasGroupRules(const v1::Card& card) { return Is910A(card); }
+
 int LinkWeight(const v1::Link& link) {
   constexpr int kFabricLink = 100;
   constexpr uint32_t kMegabytesPerNvlink = 25'000;

@@ -12,6 +12,9 @@ using CardList = std::vector<const v1::Card*>;  // Ascending by index.
 // How good a link is for collectives, roughly in proportion to its bandwidth.
 int LinkWeight(const v1::Link& link);
 
+// Whether some sets of cards like this one may not be used together.
+bool HasGroupRules(const v1::Card& card);
+
 // The `count` best-connected cards of `free` that the vendor lets one job use together: those with
 // the strongest weakest link, then the greatest sum of links, then on the fewest NUMA nodes, then
 // with the lowest indexes. The search is exact for up to 20 free cards.

@@ -105,13 +105,13 @@ absl::StatusOr<uint32_t> Offer::Size(uint32_t asked) const {
   return uses_cards_ ? wanted_.size() / cards_per_rank() : 1;
 }
 
-absl::StatusOr<CardList> Offer::CardsFor(uint32_t ranks) const {
+absl::Status Offer::Fits(uint32_t ranks) const {
   RETURN_IF_ERROR(refusal_);
   if (ranks > kMaxRanksPerNode) {
     return absl::FailedPreconditionError(
         absl::StrCat(ranks, " ranks are more than the limit of ", kMaxRanksPerNode, " on a node"));
   }
-  if (!uses_cards_) return CardList();
+  if (!uses_cards_) return absl::OkStatus();
   const size_t count = ranks * cards_per_rank();
   if (count > wanted_.size()) {
     return absl::FailedPreconditionError(
@@ -122,7 +122,11 @@ absl::StatusOr<CardList> Offer::CardsFor(uint32_t ranks) const {
     return absl::ResourceExhaustedError(absl::StrCat(
         "the job needs ", Count(count, "card"), " there, and ", JoinSome(obstacles_, "; ", 3)));
   }
-  return ChooseCards(*view_->topology, free_, count);
+  return HasGroupRules(*wanted_[0]) ? CardsFor(ranks).status() : absl::OkStatus();
+}
+
+absl::StatusOr<CardList> Offer::CardsFor(uint32_t ranks) const {
+  return ChooseCards(*view_->topology, free_, uses_cards_ ? ranks * cards_per_rank() : 0);
 }
 
 std::string Offer::kind() const {

@@ -23,8 +23,10 @@ class Offer {
   // The ranks that it is to take: as pinned, else `asked`, else one for each card, busy or not.
   absl::StatusOr<uint32_t> Size(uint32_t asked) const;
 
-  // The cards for `ranks` ranks, to be dealt out in order.
-  // ResourceExhausted: it could take them, but not now.
+  // ResourceExhausted: it could take so many, but not now.
+  absl::Status Fits(uint32_t ranks) const;
+
+  // The cards for `ranks` ranks, to be dealt out in order. It searches, so it costs more than Fits.
   absl::StatusOr<CardList> CardsFor(uint32_t ranks) const;
 
   // Nodes can be in one job only if this is the same.

@@ -96,12 +96,12 @@ absl::StatusOr<std::vector<Seat>> ChooseSeats(const v1::JobSpec& spec, size_t no
   size_t possible_later = 0;
   for (const Offer* offer : offers) {
     const absl::StatusOr<uint32_t> ranks = offer->Size(size);
-    absl::StatusOr<CardList> cards = ranks.ok() ? offer->CardsFor(*ranks) : ranks.status();
-    if (cards.ok()) {
-      seats.push_back({offer, *ranks, *std::move(cards)});
+    const absl::Status fits = ranks.ok() ? offer->Fits(*ranks) : ranks.status();
+    if (fits.ok()) {
+      seats.push_back({offer, *ranks});
     } else {
-      left_out.push_back(absl::StrCat(offer->view().name(), ": ", cards.status().message()));
-      possible_later += absl::IsResourceExhausted(cards.status()) ? 1 : 0;
+      left_out.push_back(absl::StrCat(offer->view().name(), ": ", fits.message()));
+      possible_later += absl::IsResourceExhausted(fits) ? 1 : 0;
     }
   }
   if (seats.size() < nodes) {
@@ -118,10 +118,11 @@ absl::StatusOr<std::vector<Seat>> ChooseSeats(const v1::JobSpec& spec, size_t no
   if (spec.hosts().empty()) OrderByNeighbourhood(seats, nodes);
   seats.resize(nodes);
   // The last nodes take one rank fewer if the ranks do not divide evenly.
-  for (size_t i = spec.ranks() % nodes; i > 0 && i < nodes; ++i) {
-    absl::StatusOr<CardList> cards = seats[i].offer->CardsFor(--seats[i].ranks);
-    RETURN_IF_ERROR(WithContext(cards.status(), seats[i].offer->view().name()));
-    seats[i].cards = *std::move(cards);
+  for (size_t i = spec.ranks() % nodes; i > 0 && i < nodes; ++i) --seats[i].ranks;
+  for (Seat& seat : seats) {
+    absl::StatusOr<CardList> cards = seat.offer->CardsFor(seat.ranks);
+    RETURN_IF_ERROR(WithContext(cards.status(), seat.offer->view().name()));
+    seat.cards = *std::move(cards);
   }
   return seats;
 }
