@@ -79,6 +79,7 @@ void OrderByNeighbourhood(std::vector<Seat>& seats, size_t needed) {
   }
   std::ranges::sort(order);
   std::vector<Seat> ordered;
+  ordered.reserve(order.size());
   for (const auto& [pod, network_switch, index] : order) ordered.push_back(std::move(seats[index]));
   seats = std::move(ordered);
 }
