@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 import tempfile
 from contextlib import closing
 from pathlib import Path
@@ -9,6 +10,12 @@ import pytest
 from harness.bare_hosts import SlurmAllocation, SshHosts
 from harness.cluster import Client, Cluster
 from harness.hosts import Network
+
+
+def pytest_configure():
+    # Under nohup, the programs would inherit an ignored SIGHUP. A handler is not inherited.
+    if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, lambda *_: None)
 
 
 def pytest_runtest_setup(item):
@@ -65,7 +72,8 @@ def either(request):
 
 
 @pytest.fixture
-def network():
+def network(tmp):
+    """It names `tmp` so that its processes are gone before that is removed."""
     with Network(4) as hosts:
         yield hosts
 

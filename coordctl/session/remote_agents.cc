@@ -54,6 +54,7 @@ absl::Status RemoteAgents::Start(bool whole_topology) {
   if (signal_ == 0) return status;
   // The signal has its usual effect, but not before any ssh that is still dialling has gone.
   HangUp();
+  std::signal(signal_, SIG_DFL);  // A shell starts background commands with SIGINT ignored.
   std::raise(signal_);
   return absl::CancelledError("interrupted");
 }
