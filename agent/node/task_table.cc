@@ -1,8 +1,10 @@
 #include "agent/node/task_table.h"
 
 #include "absl/strings/numbers.h"
+#include "common/job/environment.h"
 #include "common/log/log.h"
 #include "common/os/file.h"
+#include "common/os/process.h"
 
 namespace coord::agent {
 namespace {
@@ -21,6 +23,19 @@ absl::Duration PruneDelay(const TaskOptions& options) {
 bool IsTurnToTidy(absl::string_view run_id) {
   uint64_t job = 0;
   return absl::SimpleAtoi(run_id.substr(0, run_id.find('-')), &job) && job % 16 == 0;
+}
+
+// Only the node knows where coord is installed, and what its agent's variables are.
+void CompleteOwnProgram(v1::Task& task) {
+  v1::Program& program = *task.mutable_program();
+  if (program.own_program()) program.set_arguments(0, SiblingProgram(program.arguments(0)));
+  if (!task.as_agent()) return;
+  for (const absl::string_view entry : CurrentEnvironment()) {
+    const size_t equals = entry.find('=');
+    if (equals == absl::string_view::npos) continue;
+    AddVariable(*program.mutable_variables(), v1::ORIGIN_INHERITED, entry.substr(0, equals),
+                entry.substr(equals + 1));
+  }
 }
 
 }  // namespace
@@ -105,9 +120,10 @@ void TaskTable::Start(Entry& entry, v1::Task task, Fd upload) {
     if (!socket.ok()) return End(entry, socket.status().message());
     ports.push_back(*std::move(socket));
   }
+  CompleteOwnProgram(task);
   v1::ExecutorInput input;
   *input.mutable_task() = std::move(task);
-  input.set_allow_root(options_.allow_root);
+  input.set_allow_root(options_.allow_root || input.task().as_agent());
   input.set_segment_bytes(options_.retention.SegmentBytes(options_.spool));
   const absl::Status started =
       entry.handle->Start(input, options_.tethered, std::move(upload), ports);

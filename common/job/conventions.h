@@ -6,6 +6,9 @@
 
 namespace coord {
 
+// Goes up when an agent and a coordinator from either side of a change could not work together.
+inline constexpr uint32_t kProtocol = 1;
+
 inline constexpr uint32_t kMaxRanksPerNode = 1024;
 inline constexpr uint32_t kMaxRanks = 1'000'000;
 inline constexpr size_t kMaxProgramBytes = size_t{2} << 20;  // Arguments and variables.

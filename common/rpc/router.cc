@@ -17,7 +17,8 @@ void Router::Accept(const std::string& method, const Identity& caller,
     return call->Finish(absl::UnauthenticatedError(
         absl::StrCat(method, " needs a client certificate from this cluster")));
   }
-  if (route.role != Role::kAnonymous && caller.role != route.role) {
+  const bool outranks = caller.role == Role::kAdmin && route.role == Role::kUser;
+  if (route.role != Role::kAnonymous && caller.role != route.role && !outranks) {
     return call->Finish(absl::PermissionDeniedError(absl::StrCat(
         method, " is only for the role ", RoleName(route.role),
         ", and this certificate is that of ", RoleName(caller.role), " ", caller.name)));

@@ -14,7 +14,7 @@ constexpr char kScheme[] = "coord://";
 }  // namespace
 
 absl::string_view RoleName(Role role) {
-  constexpr const char* kNames[] = {"anonymous", "coordinator", "node", "admin"};
+  constexpr const char* kNames[] = {"anonymous", "coordinator", "node", "admin", "user"};
   return kNames[static_cast<int>(role)];
 }
 
@@ -25,7 +25,7 @@ std::string Identity::ToUri() const {
 Identity Identity::FromUri(absl::string_view uri) {
   if (!absl::ConsumePrefix(&uri, kScheme)) return {};
   const std::vector<std::string> parts = absl::StrSplit(uri, '/');
-  for (const Role role : {Role::kCoordinator, Role::kNode, Role::kAdmin}) {
+  for (const Role role : {Role::kCoordinator, Role::kNode, Role::kAdmin, Role::kUser}) {
     if (parts.size() == 3 && parts[0] == RoleName(role)) return {role, parts[1], parts[2]};
   }
   return {};

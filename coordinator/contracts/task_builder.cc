@@ -19,7 +19,10 @@ v1::Task BareTask(const v1::Job& job, const v1::LaunchRequest& request, int node
   v1::Task task;
   task.set_run_id(job.run_id());
   if (job.tether().empty()) task.set_user(job.user());
+  task.set_as_agent(job.user().empty());
+  task.set_quiet_after_ns(absl::ToInt64Nanoseconds(FromProto(job.spec().stall_timeout())));
   *task.mutable_program() = request.program();
+  task.mutable_program()->clear_on_failure();
   task.set_has_upload(!request.upload().empty());
   task.set_grace_ns(absl::ToInt64Nanoseconds(FromProto(job.spec().grace())));
   // With the node's index, because several agents may share one work directory.
@@ -39,6 +42,7 @@ v1::Task BareTask(const v1::Job& job, const v1::LaunchRequest& request, int node
 
 void CommonContract(TaskDraft& draft) {
   draft.Set("COORD_JOB_ID", draft.job.id());
+  draft.Set("COORD_ATTEMPT", draft.job.attempt());
   draft.Set("COORD_NODE", draft.node.name());
   draft.Set("COORD_NODE_ADDRESS", draft.node.address());
   draft.Set("GLOO_SOCKET_IFNAME", draft.node.interface());

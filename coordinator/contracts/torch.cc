@@ -19,8 +19,8 @@ void TorchContract(TaskDraft& draft) {
   draft.Set("ROLE_NAME", "default");
   draft.Set("ROLE_WORLD_SIZE", plan.world_size());
   draft.Set("TORCHELASTIC_RUN_ID", draft.job.run_id());
-  draft.Set("TORCHELASTIC_RESTART_COUNT", 0);
-  draft.Set("TORCHELASTIC_MAX_RESTARTS", 0);
+  draft.Set("TORCHELASTIC_RESTART_COUNT", draft.job.attempt());
+  draft.Set("TORCHELASTIC_MAX_RESTARTS", draft.job.spec().max_restarts());
   // Rank 0 opens the store itself. With "True", every rank would wait for torchrun's.
   draft.Set("TORCHELASTIC_USE_AGENT_STORE", "False");
   draft.Suggest("TORCH_NCCL_ASYNC_ERROR_HANDLING", 1);

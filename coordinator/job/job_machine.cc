@@ -11,7 +11,9 @@
 
 namespace coord {
 
-bool IsFinal(v1::JobState state) { return state >= v1::JOB_STATE_SUCCEEDED; }
+bool IsFinal(v1::JobState state) {
+  return state >= v1::JOB_STATE_SUCCEEDED && state <= v1::JOB_STATE_TIMED_OUT;
+}
 
 v1::Job Summary(const v1::Job& job) {
   v1::Job summary = job;

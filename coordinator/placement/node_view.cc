@@ -11,6 +11,7 @@ std::string NodeView::Obstacle(const v1::Card& card) const {
   if (const auto holder = holders.find(card.index()); holder != holders.end()) {
     return "is held by " + holder->second;
   }
+  if (!card.excluded().empty() && !use_excluded) return "is " + card.excluded();
   if (!card.unusable().empty()) return "is unusable: " + card.unusable();
   if (card.processes().empty()) return "";
   const auto known = [](const std::string& text) { return text.empty() ? "unknown" : text; };

@@ -16,6 +16,7 @@ struct NodeView {
   const v1::Topology* topology = nullptr;
   std::map<uint32_t, std::string> holders;  // By card index: "job 42 rank 3".
   std::vector<uint32_t> slots;              // Those of its jobs.
+  bool use_excluded = false;
 
   const std::string& name() const { return node->name(); }
 

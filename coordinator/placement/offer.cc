@@ -12,6 +12,9 @@ namespace coord {
 namespace {
 
 absl::Status CheckNode(const NodeView& view, const v1::JobSpec& spec) {
+  if (!view.topology->excluded().empty() && !view.use_excluded) {
+    return absl::ResourceExhaustedError("it is " + view.topology->excluded());
+  }
   const bool needs_hardware =
       !spec.no_cards() || !spec.labels().empty() ||
       (spec.bind() != v1::BIND_MODE_UNSPECIFIED && spec.bind() != v1::BIND_MODE_NONE);
