@@ -1,0 +1,34 @@
+// From profilers' files to the few spans that a timeline shows.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+
+#include "absl/types/span.h"
+#include "coord/v1/timeline.pb.h"
+
+namespace coord::trace {
+
+struct Progress {
+  uint64_t files_done = 0;
+  uint64_t files = 0;
+  uint64_t bytes_done = 0;  // As stored, so before unpacking.
+  uint64_t bytes = 0;
+};
+
+struct ReduceOptions {
+  // The user's own, which win over the built-in ones.
+  v1::MarkerTables markers;
+  // How many files to read at once; 0 for one on each CPU that this process may use.
+  int threads = 0;
+  // Files in folders that were last written before this Unix time are passed over in silence.
+  int64_t written_since_ns = 0;
+  // Called on the caller's thread, twice a second for as long as the work lasts.
+  std::function<void(const Progress&)> progress;
+};
+
+// Reads files, and the traces anywhere under folders. Whatever cannot be read becomes a note.
+v1::ReducedTraces ReduceTraces(absl::Span<const std::string> paths, const ReduceOptions& options);
+
+}  // namespace coord::trace
