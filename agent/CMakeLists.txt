@@ -2,6 +2,7 @@ add_subdirectory(discovery)
 add_subdirectory(executor)
 add_subdirectory(node)
 add_subdirectory(pmi)
+add_subdirectory(probe)
 add_subdirectory(spool)
 add_subdirectory(tethered)
 

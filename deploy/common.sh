@@ -22,7 +22,7 @@ need_packages() {
 # Builds the programs with one of the presets of CMakePresets.json, which builds into $2.
 build() {
   need_packages ccache cmake g++ mold ninja-build pkg-config \
-    libabsl-dev libc-ares-dev libcli11-dev libevent-dev libgrpc++-dev libhwloc-dev \
+    libabsl-dev libc-ares-dev libcli11-dev libevent-dev libgloo-dev libgrpc++-dev libhwloc-dev \
     libpmix-dev libprotobuf-dev libre2-dev libspdlog-dev libsqlite3-dev libssl-dev \
     libyaml-cpp-dev protobuf-compiler rapidjson-dev zlib1g-dev
   cmake --preset "$1" --log-level=WARNING >/dev/null

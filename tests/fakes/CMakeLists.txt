@@ -25,3 +25,23 @@ foreach(fake fake_nvml fake_dcmi fake_npu_smi)
   target_link_libraries(${fake} PRIVATE fake_host)
   add_dependencies(fakes ${fake})
 endforeach()
+
+add_library(fake_fabric OBJECT fake_fabric.cc)
+set_target_properties(fake_fabric PROPERTIES POSITION_INDEPENDENT_CODE ON)
+file(CONFIGURE OUTPUT empty.cc CONTENT "")
+
+# A runtime and its collective library have one state, so the first holds the functions of both, and
+# the second only depends on it.
+function(fake_collectives name directory runtime collectives)
+  add_library(${name}_runtime SHARED ${name}.cc)
+  target_link_libraries(${name}_runtime PRIVATE fake_fabric fake_host)
+  add_library(${name} SHARED ${CMAKE_CURRENT_BINARY_DIR}/empty.cc)
+  target_link_libraries(${name} PRIVATE -Wl,--no-as-needed ${name}_runtime)
+  set_target_properties(${name}_runtime PROPERTIES OUTPUT_NAME ${runtime})
+  set_target_properties(${name} PROPERTIES OUTPUT_NAME ${collectives})
+  set_target_properties(${name} ${name}_runtime PROPERTIES
+    PREFIX "" SUFFIX "" LIBRARY_OUTPUT_DIRECTORY ${fakes}/${directory})
+  add_dependencies(fakes ${name})
+endfunction()
+fake_collectives(fake_nccl nvidia libcuda.so.1 libnccl.so.2)
+fake_collectives(fake_hccl ascend libascendcl.so libhccl.so)
