@@ -7,6 +7,7 @@
 #include <cstdio>
 
 #include "absl/strings/match.h"
+#include "agent/executor/activity.h"
 #include "agent/executor/descendants.h"
 #include "agent/executor/node_environment.h"
 #include "agent/spool/layout.h"
@@ -44,6 +45,7 @@ void Executor::Run() {
     Publish();
     Enter(Phase::kTerminating);
   });
+  OnSignOfLife();
   FailIf(Begin());
   loop_.RunUntil([this] { return childless_; });
 
@@ -105,6 +107,7 @@ absl::Status Executor::WireUp() {
 absl::Status Executor::StartRanks() {
   for (const v1::Task::Rank& plan : task_.ranks()) RETURN_IF_ERROR(StartRank(plan));
   status_.set_started(true);
+  OnSignOfLife();
   PublishSoon(/*urgent=*/false);
   return absl::OkStatus();
 }
@@ -119,7 +122,9 @@ absl::Status Executor::StartRank(v1::Task::Rank plan) {
   Rank& rank =
       ranks_.emplace_back(*status_.add_ranks(), loop_,
                           spool::OutputWriter(directory_, plan.rank(), input_.segment_bytes()),
-                          [this](const absl::Status& written) { OnOutput(written); });
+                          [this, local = ranks_.size()](const absl::Status& written) {
+                            OnOutput(ranks_[local], written);
+                          });
   rank.status.set_rank(plan.rank());
   ASSIGN_OR_RETURN(const Fd out, rank.output.OpenPipe(v1::CHANNEL_STDOUT));
   ASSIGN_OR_RETURN(const Fd err, rank.output.OpenPipe(v1::CHANNEL_STDERR));
@@ -130,7 +135,24 @@ absl::Status Executor::StartRank(v1::Task::Rank plan) {
   return absl::OkStatus();
 }
 
-void Executor::OnOutput(const absl::Status& written) {
+void Executor::OnSignOfLife() {
+  if (task_.quiet_after_ns() == 0 || phase_ != Phase::kRunning) return;
+  quiet_timer_.Start(absl::Nanoseconds(task_.quiet_after_ns()));
+  if (!status_.quiet()) return;
+  status_.clear_quiet();
+  PublishSoon(/*urgent=*/true);
+}
+
+void Executor::OnQuiet() {
+  // Ranks that wait for a slow reader of their output are not stuck.
+  if (output_paused_) return OnSignOfLife();
+  status_.set_quiet(true);
+  PublishSoon(/*urgent=*/true);
+}
+
+void Executor::OnOutput(Rank& rank, const absl::Status& written) {
+  rank.last_output_ns = WallNanos();
+  OnSignOfLife();
   if (!written.ok() && !std::exchange(output_failed_, true)) {
     status_.add_notes(absl::StrCat("some output was lost: ", Printable(written.message())));
     publish_timer_.Start(absl::ZeroDuration());
@@ -168,6 +190,7 @@ void Executor::OnOrders() {
 }
 
 void Executor::SetOutputPaused(bool paused) {
+  output_paused_ = paused;
   for (Rank& rank : ranks_) rank.output.SetPaused(paused);
   paused ? orphan_check_timer_.Start(absl::Seconds(1)) : orphan_check_timer_.Cancel();
 }
@@ -233,11 +256,11 @@ void Executor::OnRankExit(Rank& rank, int wait_status) {
   status.set_exit_code(WIFSIGNALED(wait_status) ? kExitSignalBase + WTERMSIG(wait_status)
                                                 : WEXITSTATUS(wait_status));
   const bool failed = status.exit_code() != 0;
-  if (failed) {
+  if (failed || status.has_activity()) {
     status.set_start_error(starter_->StartError(status.rank()).value_or(""));
     rank.output.Drain();
     v1::LastWords words = rank.output.error_tail().LastWords(status.ended_ns());
-    if (status.stopped_ns() == 0 || words.error_ns() != 0) {
+    if (status.stopped_ns() == 0 || words.error_ns() != 0 || status.has_activity()) {
       *status.mutable_last_words() = std::move(words);
     }
   }
@@ -247,6 +270,13 @@ void Executor::OnRankExit(Rank& rank, int wait_status) {
 void Executor::Enter(Phase phase) {
   if (preparation_.running()) phase = Phase::kKilling;  // There is no rank to give grace to.
   if (phase <= phase_) return;
+  for (Rank& rank : ranks_) {
+    if (phase_ != Phase::kRunning || !status_.quiet() || !rank.running()) continue;
+    v1::Activity& activity = *rank.status.mutable_activity();
+    activity = ObserveActivity(static_cast<pid_t>(rank.status.pid()));
+    activity.set_last_output_ns(rank.last_output_ns);
+  }
+  quiet_timer_.Cancel();
   phase_ = phase;
   if (phase == Phase::kTerminating) grace_timer_.Start(absl::Nanoseconds(task_.grace_ns()));
   if (phase == Phase::kKilling) failure_ns_.reset();

@@ -34,6 +34,7 @@ class Executor {
 
     v1::RankStatus& status;
     RankOutput output;
+    int64_t last_output_ns = 0;
   };
 
   absl::Status Begin();
@@ -42,7 +43,9 @@ class Executor {
   absl::Status StartRanks();
   void FailIf(const absl::Status& failure);
   absl::Status StartRank(v1::Task::Rank plan);
-  void OnOutput(const absl::Status& written);
+  void OnOutput(Rank& rank, const absl::Status& written);
+  void OnSignOfLife();
+  void OnQuiet();
   void OnOrders();
   void SetOutputPaused(bool paused);
   void ResumeIfAgentIsGone();
@@ -66,6 +69,7 @@ class Executor {
   std::optional<int64_t> failure_ns_;
   bool childless_ = false;
   bool output_failed_ = false;
+  bool output_paused_ = false;
   std::set<pid_t> terminated_;  // Signal targets that have had their one SIGTERM.
 
   EventLoop loop_;
@@ -79,6 +83,7 @@ class Executor {
   Timer unwind_timer_{loop_, [this] { OnUnwindTimeUp(); }};
   Timer orphan_check_timer_{loop_, [this] { ResumeIfAgentIsGone(); }};
   Timer grace_timer_{loop_, [this] { OnGraceTimeUp(); }};
+  Timer quiet_timer_{loop_, [this] { OnQuiet(); }};
   ReadWatch orders_;
 };
 

@@ -8,13 +8,18 @@
 #include <tuple>
 #include <vector>
 
-#include "absl/time/time.h"
+#include "absl/strings/match.h"
+#include "absl/time/clock.h"
 #include "agent/spool/layout.h"
 #include "agent/spool/output_log.h"
+#include "common/job/conventions.h"
 #include "common/os/file.h"
 
 namespace coord::spool {
 namespace {
+
+// Errands are read at once and never again, and must not crowd out the history of jobs.
+constexpr absl::Duration kErrandKept = absl::Minutes(1);
 
 struct Segment {
   bool running;
@@ -48,14 +53,22 @@ void RemoveTask(const std::string& directory) {
 std::vector<std::string> TrimFinishedTasks(const std::string& spool, size_t most,
                                            const SpoolUse& use) {
   std::vector<std::pair<absl::Time, std::string>> finished;
+  std::vector<std::string> kept;
   for (const std::string& run_id : ListDirectory(spool).value_or(std::vector<std::string>())) {
     const std::string directory = absl::StrCat(spool, "/", run_id);
     if (use.running.contains(run_id) || ExecutorIsAlive(directory)) continue;
-    finished.emplace_back(
-        std::max(Inspect(directory + kStatusFile).written, Inspect(directory).written), run_id);
+    const absl::Time ended =
+        std::max(Inspect(directory + kStatusFile).written, Inspect(directory).written);
+    if (!absl::StartsWith(run_id, kErrandPrefix)) {
+      finished.emplace_back(ended, run_id);
+    } else if (absl::Now() - ended > kErrandKept && !use.assigned.contains(run_id)) {
+      RemoveTask(directory);
+    } else {
+      kept.push_back(run_id);
+    }
   }
   std::ranges::sort(finished, std::greater());
-  std::vector<std::string> kept;
+  most += kept.size();
   for (const auto& [ended, run_id] : finished) {
     if (kept.size() < most || use.assigned.contains(run_id)) {
       kept.push_back(run_id);

@@ -18,6 +18,15 @@ inline constexpr size_t kMaxUploadBytes = size_t{64} << 20;
 // sooner would replace its own exit status, and its last words, with our signal.
 inline constexpr int kUnwindSeconds = 5;
 
+inline constexpr uint32_t kMostRestarts = 1000;
+
+// Starts the run id of what the coordinator runs for its own ends. A job's starts with its id.
+inline constexpr char kErrandPrefix[] = "errand-";
+
+// The states of an Activity in which a process cannot run.
+inline constexpr char kSuspended[] = "suspended";
+inline constexpr char kUninterruptible[] = "blocked in the kernel";
+
 inline constexpr char kTraceback[] = "Traceback (most recent call last)";
 
 // Starts the name of each rank's error file, in its task's scratch directory.

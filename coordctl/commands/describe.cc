@@ -7,6 +7,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
 #include "absl/time/clock.h"
+#include "common/job/failure_text.h"
 #include "common/job/plan.h"
 #include "common/text/display.h"
 #include "common/text/index_list.h"
@@ -22,6 +23,14 @@ std::string RankWords(const v1::TaskStatus& task, const v1::RankStatus& rank, bo
   if (rank.state() == v1::RANK_STATE_RUNNING)
     return task.ended() || job_has_ended ? "unknown" : "running";
   if (rank.state() != v1::RANK_STATE_EXITED || !rank.start_error().empty()) return "not started";
+  if (rank.has_activity()) {
+    const int64_t printed_ns = rank.activity().last_output_ns();
+    return absl::StrCat("stopped while ", DescribeActivity(rank.activity()), ", ",
+                        printed_ns == 0
+                            ? "without any output"
+                            : FormatElapsed(absl::Nanoseconds(rank.stopped_ns() - printed_ns)) +
+                                  " after its last output");
+  }
   return absl::StrCat(rank.stopped_ns() != 0 ? "stopped, " : "",
                       rank.signal() != 0 ? "signal " : "exit ",
                       rank.signal() != 0 ? rank.signal() : rank.exit_code());
@@ -49,16 +58,9 @@ std::string LocalTime(const google::protobuf::Timestamp& time) {
 std::vector<std::string> Epilogue(const v1::Job& job) {
   std::vector<std::string> remarks(job.notes().begin(), job.notes().end());
   if (!job.has_cause()) return remarks;
-  const v1::Cause& cause = job.cause();
-  std::string& verdict = remarks.emplace_back(absl::StrCat(
-      "job ", job.id(), " ", job.state() == v1::JOB_STATE_STOPPED ? "ended" : StateWords(job), ": ",
-      cause.summary()));
-  if (!cause.last_words().empty()) {
-    absl::StrAppend(
-        &verdict, ". Its last error output:",
-        absl::StrReplaceAll(absl::StrCat("\n", absl::StripSuffix(cause.last_words(), "\n")),
-                            {{"\n", "\n    "}}));
-  }
+  remarks.push_back(absl::StrCat("job ", job.id(), " ",
+                                 job.state() == v1::JOB_STATE_STOPPED ? "ended" : StateWords(job),
+                                 ": ", DescribeCause(job.cause())));
   return remarks;
 }
 

@@ -1,6 +1,8 @@
+#include <chrono>
 #include <csignal>
 
 #include "common/job/conventions.h"
+#include "common/os/host.h"
 #include "common/os/process.h"
 #include "common/text/display.h"
 #include "coordctl/commands/command.h"
@@ -75,6 +77,7 @@ class Launch : public Command {
     ASSIGN_OR_RETURN(v1::LaunchRequest request,
                      job_options_.MakeRequest(environment, stays_on_this_host));
     request.set_dry_run(dry_run_);
+    if (!session.local()) request.set_request_id(RandomHex(16));
     ASSIGN_OR_RETURN(printer_, output_options_.OpenPrinter(
                                    session.loop(), context.json ? STDERR_FILENO : STDOUT_FILENO));
     RETURN_IF_ERROR(Connect(session, request));
@@ -129,12 +132,44 @@ class Launch : public Command {
     return response;
   }
 
+  // If the connection breaks, the job may have been taken, so only asking again can tell.
   absl::StatusOr<v1::LaunchResponse> SubmitOnce(Session& session,
                                                 const v1::LaunchRequest& request) const {
+    std::optional<std::chrono::steady_clock::time_point> give_up_at;
+    while (true) {
+      bool reached = false;
+      absl::StatusOr<v1::LaunchResponse> response = Ask(session, request, reached);
+      if (!absl::IsUnavailable(response.status()) || session.local()) return response;
+      const auto now = std::chrono::steady_clock::now();
+      if (reached) {
+        Say(response.status().message(), "; asking again");
+        give_up_at = now + kReconnectPatience;
+      }
+      if (!give_up_at) return response;
+      if (now > *give_up_at || signals_ > 0) {
+        return WithContext(response.status(), "the job may have started; see coordctl jobs");
+      }
+      session.loop().RunFor(kReconnectDelay, [this] { return signals_ > 0; });
+      RETURN_IF_ERROR(session.Reconnect());
+    }
+  }
+
+  absl::StatusOr<v1::LaunchResponse> Ask(Session& session, const v1::LaunchRequest& request,
+                                         bool& reached) const {
+    std::optional<absl::StatusOr<v1::LaunchResponse>> answer;
+    auto stream = rpc::Open(session.channel(), rpc::kLaunch);
+    stream.Listen({.message = [&](v1::LaunchResponse response) { answer = std::move(response); },
+                   .closed =
+                       [&](const absl::Status& status) {
+                         if (!answer)
+                           answer = status.ok() ? absl::InternalError("no answer") : status;
+                       },
+                   .connected = [&](const std::string&) { reached = true; }});
+    stream.Send(request);
     // An answer that is on its way is worth waiting for: it names the job to stop.
     const int patience = request.wait() ? 1 : 2;
-    return rpc::CallAndWait(session.loop(), session.channel(), rpc::kLaunch, request,
-                            [&] { return signals_ >= patience; });
+    session.loop().RunUntil([&] { return answer || signals_ >= patience; });
+    return std::move(answer).value_or(absl::CancelledError("interrupted"));
   }
 
   absl::StatusOr<int> Attend(Context& context, const v1::Job& launched) {

@@ -15,6 +15,8 @@ class Logs : public Command {
     flags.Switch("-f,--follow", "Go on until the job ends. Ctrl-C leaves the job running", follow_);
     flags.Parsed("--since", "DURATION", "Only what was written this recently", since_,
                  ParseDuration);
+    flags.Parsed("--attempt", "N", "Only that of this attempt; the first is 0", attempt_,
+                 [](const std::string& text) { return text == "0" ? 0 : ParseCount(text); });
     output_options_.Declare(flags, "--ranks,--show-ranks");
   }
 
@@ -22,13 +24,15 @@ class Logs : public Command {
     RETURN_IF_ERROR(context.Connect({.job = job_}));
     v1::FollowRequest request;
     request.set_job(job_);
+    request.set_attempt(attempt_.value_or(0));
+    request.set_only_that_attempt(attempt_.has_value());
     v1::OutputQuery& query = *request.mutable_output() = output_options_.Query();
     query.set_follow(follow_);
     if (since_) query.set_since_ns(absl::ToUnixNanos(absl::Now() - *since_));
     ASSIGN_OR_RETURN(const auto printer, output_options_.OpenPrinter(context.session.loop()));
     JobWatcher watcher(context.session, std::move(request), *printer);
     ASSIGN_OR_RETURN(const v1::Job job, watcher.Run());
-    if (follow_) {
+    if (follow_ && job.has_exit_code()) {
       for (const std::string& remark : Epilogue(job)) printer->Notice(remark);
       context.session.loop().RunUntil([&] { return printer->idle(); });
     }
@@ -39,6 +43,7 @@ class Logs : public Command {
   uint64_t job_ = 0;
   bool follow_ = false;
   std::optional<absl::Duration> since_;
+  std::optional<uint32_t> attempt_;
   OutputOptions output_options_;
 };
 

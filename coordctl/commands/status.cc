@@ -1,4 +1,7 @@
+#include <algorithm>
+
 #include "absl/strings/str_split.h"
+#include "common/job/failure_text.h"
 #include "common/text/display.h"
 #include "common/text/table.h"
 #include "coordctl/commands/command.h"
@@ -14,6 +17,10 @@ std::string Describe(const v1::Job& job) {
   } else if (job.has_stop()) {
     absl::StrAppend(&state, " (", job.stop().reason(), ")");
   }
+  if (job.spec().max_restarts() > 0) {
+    absl::StrAppend(&state, ", after ", job.attempt(), " of at most ",
+                    Count(job.spec().max_restarts(), "restart"));
+  }
   std::string text = FormatTable({{"Job", absl::StrCat(job.id(), " ", job.spec().name())},
                                   {"State", state},
                                   {"User", job.user()},
@@ -24,7 +31,11 @@ std::string Describe(const v1::Job& job) {
   if (!job.variables().empty())
     absl::StrAppend(&text, "Variables\n", DescribeVariables(job.variables()));
   absl::StrAppend(&text, DescribeNodeSteps(job), "\n", DescribeRanks(job));
-  for (const std::string& remark : Epilogue(job)) {
+  std::vector<std::string> remarks;
+  remarks.reserve(job.attempt());
+  for (uint32_t i = 0; i < job.attempt(); ++i) remarks.push_back(DescribeFailedAttempt(job, i));
+  std::ranges::move(Epilogue(job), std::back_inserter(remarks));
+  for (const std::string& remark : remarks) {
     for (const absl::string_view line : absl::StrSplit("\n" + remark, '\n'))
       absl::StrAppend(&text, Printable(line), "\n");
   }

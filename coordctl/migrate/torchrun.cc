@@ -23,7 +23,7 @@ constexpr ForeignFlag kFlags[] = {
     {"--rdzv-endpoint", 1, kRead, kOneNodeOnly},
     {"--rdzv-id", 1, kRead, "--env TORCHELASTIC_RUN_ID=ID"},
     {"--role", 1, kRead, "--env ROLE_NAME=ROLE"},
-    {"--max-restarts", 1, kRead, "only 0"},
+    {"--max-restarts", 1, kRename, "--max-restarts"},
     {"--redirects -r", 1, kRead, "only 0, or what --tee shows anyway"},
     {"--tee -t", 1, kRead, "all output is shown, after its rank"},
     {"--local-ranks-filter", 1, kRead, "--show-ranks, on one node"},
@@ -102,8 +102,6 @@ absl::Status TranslateOptions(Draft& draft, bool one_node) {
       draft.Add({"--env", "TORCHELASTIC_RUN_ID=" + flag.values[0]});
     } else if (flag.name == "--role") {
       draft.Add({"--env", "ROLE_NAME=" + flag.values[0]});
-    } else if (flag.name == "--max-restarts" && flag.values[0] != "0") {
-      return flag.Refusal("a failed job is not restarted; leave it out, or repeat the command");
     } else if (flag.name == "--redirects" && flag.values[0] != "0" &&
                (tee == nullptr || (tee->values[0] != "3" && tee->values != flag.values))) {
       return flag.Refusal("it is not supported; use --show-ranks LIST or --log FILE");

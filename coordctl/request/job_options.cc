@@ -125,6 +125,7 @@ void JobOptions::Declare(Flags& flags) {
   DeclareShape(flags);
   DeclareCards(flags);
   hccl_.Declare(flags);
+  DeclareRecovery(flags);
   DeclareProgram(flags);
 }
 
@@ -162,6 +163,23 @@ void JobOptions::DeclareCards(Flags& flags) {
             });
   flags.Add("--bind", "HOW", "auto, numa, none, or CPU lists: '0-11,48-59' or '0:12 12:12'",
             [this](const std::string& text) { return SetBinding(text, spec_); });
+}
+
+void JobOptions::DeclareRecovery(Flags& flags) {
+  flags.Add("--preflight", "", "Test the chosen cards first, and swap those that fail",
+            [this](const std::string&) {
+              spec_.set_preflight(true);
+              return absl::OkStatus();
+            });
+  flags.Add("--max-restarts", "K", "After a failure, find its cause and start again (default: 0)",
+            [this](const std::string& text) {
+              spec_.clear_max_restarts();
+              return text == "0" ? absl::OkStatus()
+                                 : CountInto(spec_, &v1::JobSpec::set_max_restarts)(text);
+            });
+  flags.Add("--stall-timeout", "DURATION", "Fail when no rank has printed for this long",
+            DurationInto(spec_, &v1::JobSpec::mutable_stall_timeout));
+  flags.Text("--on-failure", "COMMAND", "For sh to run after each attempt that fails", on_failure_);
 }
 
 void JobOptions::DeclareProgram(Flags& flags) {
@@ -212,6 +230,7 @@ absl::StatusOr<v1::LaunchRequest> JobOptions::MakeRequest(
 
   v1::Program& program = *request.mutable_program();
   program.mutable_arguments()->Add(command_.begin(), command_.end());
+  program.set_on_failure(on_failure_);
   program.set_umask(umask(0077));
   umask(program.umask());
   if (upload_.empty()) {

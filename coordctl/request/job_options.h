@@ -24,6 +24,7 @@ class JobOptions {
   void DeclareShape(Flags& flags);
   void DeclareCards(Flags& flags);
   void DeclareProgram(Flags& flags);
+  void DeclareRecovery(Flags& flags);
 
   JobFile job_file_;
   v1::JobSpec spec_;
@@ -32,6 +33,7 @@ class JobOptions {
   std::vector<std::string> command_;
   std::string directory_;
   std::string upload_;
+  std::string on_failure_;
   bool no_inherit_ = false;
   google::protobuf::RepeatedPtrField<v1::Variable> explicit_;
 };

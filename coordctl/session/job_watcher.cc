@@ -3,12 +3,6 @@
 #include <chrono>
 
 namespace coord::cli {
-namespace {
-
-constexpr std::chrono::seconds kPatience(120);
-constexpr absl::Duration kRetryDelay = absl::Milliseconds(300);
-
-}  // namespace
 
 absl::StatusOr<v1::Job> JobWatcher::Run() {
   std::optional<std::chrono::steady_clock::time_point> give_up_at;
@@ -17,12 +11,13 @@ absl::StatusOr<v1::Job> JobWatcher::Run() {
   while (absl::IsUnavailable(status = FollowOnce())) {
     const auto now = std::chrono::steady_clock::now();
     if (std::exchange(reached_, false)) {
-      give_up_at = now + kPatience;
+      give_up_at = now + kReconnectPatience;
       if (!session_.local())
         printer_.Notice(absl::StrCat(status.message(), "; the job goes on, reconnecting"));
     }
     if (!give_up_at || now > *give_up_at) break;
-    if (!session_.local()) session_.loop().RunFor(kRetryDelay, [this] { return !given_up_.ok(); });
+    if (!session_.local())
+      session_.loop().RunFor(kReconnectDelay, [this] { return !given_up_.ok(); });
     RETURN_IF_ERROR(given_up_);
     RETURN_IF_ERROR(session_.Reconnect());
     if (stop_) SendStop();
@@ -57,6 +52,10 @@ void JobWatcher::OnEvent(v1::FollowEvent event) {
     for (const v1::OutputChunk& chunk : event.output().chunks())
       cursors[chunk.rank()] = chunk.next();
     printer_.Print(event.output());
+  } else if (event.has_attempt()) {
+    request_.set_attempt(event.attempt());
+    if (request_.has_output()) request_.mutable_output()->clear_cursors();
+    printer_.Finish();
   } else if (event.has_job()) {
     job_ = std::move(*event.mutable_job());
   } else {

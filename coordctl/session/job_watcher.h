@@ -1,11 +1,16 @@
 #pragma once
 
+#include <chrono>
 #include <optional>
 
 #include "coordctl/output/output_printer.h"
 #include "coordctl/session/session.h"
 
 namespace coord::cli {
+
+// For a coordinator that was there a moment ago.
+inline constexpr std::chrono::seconds kReconnectPatience(120);
+inline constexpr absl::Duration kReconnectDelay = absl::Milliseconds(300);
 
 // Follows a job to its end, printing its output if the request asks for any. After a lost
 // connection it carries on from the last byte that it printed.

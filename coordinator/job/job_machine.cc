@@ -1,5 +1,6 @@
 #include "coordinator/job/job_machine.h"
 
+#include <algorithm>
 #include <csignal>
 
 #include "absl/strings/str_cat.h"
@@ -7,7 +8,9 @@
 #include "common/job/plan.h"
 #include "common/text/display.h"
 #include "common/time/time.h"
+#include "coordinator/job/attempts.h"
 #include "coordinator/job/cause.h"
+#include "coordinator/job/stall.h"
 
 namespace coord {
 
@@ -22,14 +25,20 @@ v1::Job Summary(const v1::Job& job) {
   summary.clear_variables();
   summary.clear_node_steps();
   summary.mutable_spec()->clear_hosts();
+  for (v1::Attempt& attempt : *summary.mutable_failed_attempts()) attempt.clear_output_on();
   return summary;
+}
+
+std::string TimeoutReason(const v1::JobSpec& spec) {
+  return "it ran for longer than its --timeout of " + FormatElapsed(FromProto(spec.timeout()));
 }
 
 JobMachine::JobMachine(v1::Job job, Instant now, absl::Duration age)
     : job_(std::move(job)), silent_(job_.plan().nodes_size()) {
   while (job_.tasks_size() < job_.plan().nodes_size()) job_.add_tasks();
   for (int i = 0; i < job_.tasks_size(); ++i) {
-    const v1::TaskStatus& task = job_.tasks(i);
+    v1::TaskStatus& task = *job_.mutable_tasks(i);
+    task.clear_quiet();  // It may have printed since, and will say so again if not.
     for (const v1::RankPlan* process : ProcessesOf(job_.plan().nodes(i))) {
       has_services_ = has_services_ || !process->service().empty();
     }
@@ -52,10 +61,13 @@ void JobMachine::OnTaskStatus(int node, v1::TaskStatus status, Instant now) {
   unstarted_count_ -= status.started() && !task.started() ? 1 : 0;
   unended_count_ -= status.ended() ? 1 : 0;
   working_count_ -= IsWorking(node) ? 1 : 0;
+  MarkSilent(node, false);
+  if (status.ended()) status.clear_quiet();
+  quiet_count_ += (status.quiet() ? 1 : 0) - (task.quiet() ? 1 : 0);
   task = std::move(status);
   working_count_ += IsWorking(node) ? 1 : 0;
-  if (silent_[node]) --silent_count_;
-  silent_[node] = false;
+  if (task.ended() && job_.spec().has_stall_timeout())
+    no_stall_before_ = now + absl::ToChronoNanoseconds(FromProto(job_.spec().stall_timeout()));
 
   if (!task.error().empty()) BeginStopping(v1::JOB_STATE_FAILED, "a node failed");
   mpi_.Observe(task);
@@ -72,34 +84,70 @@ void JobMachine::OnTaskStatus(int node, v1::TaskStatus status, Instant now) {
   Settle();
 }
 
-void JobMachine::SetSilent(int node, bool silent) {
+void JobMachine::SetSilent(int node, bool silent, Instant now, absl::Duration patience) {
   if (IsFinal(state()) || job_.tasks(node).ended() || silent_[node] == silent) return;
-  silent_[node] = silent;
-  silent_count_ += silent ? 1 : -1;
-  // Silence never stops a job that is running, but the others cannot wait for ever to begin.
+  MarkSilent(node, silent);
+  // Silence alone never stops a job that is running, but the others cannot wait for ever to begin.
   if (silent && !job_.tasks(node).started())
     BeginStopping(v1::JOB_STATE_FAILED, "a node went silent");
+  if (IsSplit() && !silence_due_at_ && !silence_has_lasted_) {
+    // For all we know, a silent node has been printing.
+    if (!MayRestart(job_)) patience = std::max(patience, FromProto(job_.spec().stall_timeout()));
+    silence_due_at_ = now + absl::ToChronoNanoseconds(patience);
+  }
   Settle();
+}
+
+bool JobMachine::IsSplit() const { return silent_count_ > 0 && silent_count_ < job_.tasks_size(); }
+
+void JobMachine::MarkSilent(int node, bool silent) {
+  if (silent_[node] == silent) return;
+  silent_[node] = silent;
+  silent_count_ += silent ? 1 : -1;
+  quiet_count_ -= job_.tasks(node).quiet() ? 1 : 0;
+  job_.mutable_tasks(node)->clear_quiet();
+  if (IsSplit()) return;
+  silence_due_at_.reset();
+  silence_has_lasted_ = false;
 }
 
 void JobMachine::Stop(const std::string& reason, bool kill, bool force) {
   if (IsFinal(state())) return;
   BeginStopping(v1::JOB_STATE_STOPPED, reason);
+  job_.mutable_stop()->set_for_good(true);
   if (kill || force) job_.mutable_stop()->set_kill(true);
   force ? Finish() : Settle();
 }
 
 void JobMachine::OnTime(Instant now) {
-  if (const std::optional<Instant> due = deadline(); !due || now < *due) return;
-  BeginStopping(v1::JOB_STATE_TIMED_OUT, "it ran for longer than its --timeout of " +
-                                             FormatElapsed(FromProto(job_.spec().timeout())));
+  if (!deadline()) return;
+  const auto is_due = [now](const std::optional<Instant>& time) { return time && now >= *time; };
+  if (is_due(culprit_due_at_)) BeginStopping(v1::JOB_STATE_FAILED, "a rank failed");
+  if (is_due(timeout_at_)) {
+    BeginStopping(v1::JOB_STATE_TIMED_OUT, TimeoutReason(job_.spec()));
+    job_.mutable_stop()->set_for_good(true);
+  }
+  if (is_due(silence_due_at_)) {
+    silence_due_at_.reset();
+    silence_has_lasted_ = true;
+    if (MayRestart(job_)) BeginStopping(v1::JOB_STATE_FAILED, "a node went silent");
+  }
+  if (is_due(no_stall_before_)) no_stall_before_.reset();
   Settle();
 }
 
 std::optional<JobMachine::Instant> JobMachine::deadline() const {
   if (job_.has_stop() || IsFinal(state())) return std::nullopt;
-  if (timeout_at_ && culprit_due_at_) return std::min(timeout_at_, culprit_due_at_);
-  return timeout_at_ ? timeout_at_ : culprit_due_at_;
+  std::optional<Instant> first;
+  for (const auto& time : {timeout_at_, culprit_due_at_, silence_due_at_, no_stall_before_}) {
+    if (time && (!first || *time < *first)) first = time;
+  }
+  return first;
+}
+
+bool JobMachine::IsStalled() const {
+  return quiet_count_ > 0 && !no_stall_before_ &&
+         quiet_count_ + (silence_has_lasted_ ? silent_count_ : 0) == unended_count_;
 }
 
 v1::TaskOrder::Goal JobMachine::goal() const {
@@ -129,6 +177,11 @@ bool JobMachine::IsWorking(int node) const {
 void JobMachine::Settle() {
   if (has_services_ && working_count_ == 0)
     BeginStopping(v1::JOB_STATE_SUCCEEDED, "its work is done");
+  if (IsStalled() && !job_.has_stop()) {
+    BeginStopping(v1::JOB_STATE_FAILED, "no rank printed anything for " +
+                                            FormatElapsed(FromProto(job_.spec().stall_timeout())));
+    job_.mutable_stop()->set_stalled(!culprit_due_at_ && silent_count_ == 0);
+  }
   const bool rest_is_silent = unended_count_ == silent_count_;
   const bool all_are_silent = silent_count_ == job_.tasks_size();
   if (unended_count_ == 0 || (job_.has_stop() && rest_is_silent && !all_are_silent)) {
@@ -165,6 +218,9 @@ void JobMachine::Finish() {
   job_.set_state(job_.has_stop() ? job_.stop().final_state() : v1::JOB_STATE_SUCCEEDED);
   if (state() == v1::JOB_STATE_SUCCEEDED) {
     job_.set_exit_code(0);
+  } else if (job_.stop().stalled()) {
+    job_.set_exit_code(kExitTimedOut);
+    *job_.mutable_cause() = DescribeStall(job_);
   } else if (state() == v1::JOB_STATE_FAILED) {
     Verdict verdict = FindCause(job_, unconfirmed);
     job_.set_exit_code(verdict.exit_code);

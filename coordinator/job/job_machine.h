@@ -16,7 +16,9 @@ bool IsFinal(v1::JobState state);
 // Without the parts that grow with the size of the job.
 v1::Job Summary(const v1::Job& job);
 
-// One job's life. It does no I/O and reads no clock: events go in, and the caller compares
+std::string TimeoutReason(const v1::JobSpec& spec);
+
+// One attempt's life. It does no I/O and reads no clock: events go in, and the caller compares
 // state() and goal() before and after to learn what to save and whom to tell. Every event may be
 // repeated. Nodes are numbered as in the plan.
 class JobMachine {
@@ -27,8 +29,9 @@ class JobMachine {
   JobMachine(v1::Job job, Instant now, absl::Duration age);
 
   void OnTaskStatus(int node, v1::TaskStatus status, Instant now);
-  // Silent means for longer than the node timeout.
-  void SetSilent(int node, bool silent);
+  // Silent means for longer than the node timeout. If some nodes are and others are not, a job that
+  // can restart gives up on them once that has lasted for `patience`.
+  void SetSilent(int node, bool silent, Instant now, absl::Duration patience);
   // `force` ends the job without waiting for its nodes.
   void Stop(const std::string& reason, bool kill, bool force);
   // To be called at deadline().
@@ -42,6 +45,9 @@ class JobMachine {
  private:
   void BeginStopping(v1::JobState final_state, const std::string& reason);
   bool IsWorking(int node) const;
+  void MarkSilent(int node, bool silent);
+  bool IsSplit() const;  // Some nodes are silent, but not all.
+  bool IsStalled() const;
   void Settle();
   void Finish();
 
@@ -52,10 +58,15 @@ class JobMachine {
   int unended_count_ = 0;
   bool has_services_ = false;
   int working_count_ = 0;  // Tasks in which more than services is left to run.
+  int quiet_count_ = 0;    // Tasks that are quiet, and neither silent nor ended.
   MpiProgress mpi_;
   std::optional<Instant> timeout_at_;
   // Set while the only failures so far blame a peer, which has until then to show itself.
   std::optional<Instant> culprit_due_at_;
+  std::optional<Instant> silence_due_at_;
+  bool silence_has_lasted_ = false;
+  // The end of a task is a sign of life, as its output was.
+  std::optional<Instant> no_stall_before_;
 };
 
 }  // namespace coord

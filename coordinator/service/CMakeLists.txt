@@ -1,4 +1,24 @@
 coord_library(coordinator_service
-  SOURCES admission.cc coordinator.cc fence_hub.cc fleet.cc follower.cc job_table.cc
-  DEPS common_log common_rpc coordinator_contracts coordinator_placement coordinator_store
-       proto_cluster_service proto_wireup)
+  SOURCES
+    admission.cc
+    coordinator.cc
+    errand.cc
+    fence_hub.cc
+    fleet.cc
+    follower.cc
+    job_table.cc
+    notification.cc
+    output_relay.cc
+    planning.cc
+    replacement.cc
+    room.cc
+    run.cc
+    supervisor.cc
+  DEPS
+    common_log
+    common_rpc
+    coordinator_contracts
+    coordinator_placement
+    coordinator_store
+    proto_cluster_service
+    proto_wireup)

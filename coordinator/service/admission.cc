@@ -37,9 +37,19 @@ absl::Status Check(const v1::LaunchRequest& request) {
   if (request.upload().empty() && !absl::StartsWith(program.directory(), "/")) {
     return absl::InvalidArgumentError("without an upload, the directory must be an absolute path");
   }
-  for (const auto* duration : {&request.spec().grace(), &request.spec().timeout()}) {
+  RETURN_IF_ERROR(CheckSize("the request id", request.request_id().size(), kLongestName));
+  if (program.own_program() && (!absl::StartsWith(program.arguments(0), "coord-") ||
+                                absl::StrContains(program.arguments(0), '/'))) {
+    return absl::InvalidArgumentError(Quoted(program.arguments(0)) +
+                                      " is not a program of coord's");
+  }
+  if (request.spec().max_restarts() > kMostRestarts) {
+    return absl::InvalidArgumentError(absl::StrCat("--max-restarts is at most ", kMostRestarts));
+  }
+  for (const auto* duration :
+       {&request.spec().grace(), &request.spec().timeout(), &request.spec().stall_timeout()}) {
     if (FromProto(*duration) < absl::ZeroDuration() || FromProto(*duration) > kLongestDuration) {
-      return absl::InvalidArgumentError("the grace period and the timeout are from 0 to 10 years");
+      return absl::InvalidArgumentError("the grace period and the timeouts are from 0 to 10 years");
     }
   }
   for (const v1::Variable& variable : program.variables()) {
@@ -59,6 +69,7 @@ absl::StatusOr<v1::Job> Admit(const v1::LaunchRequest& request, const std::strin
   const v1::Program& program = request.program();
   v1::Job job;
   job.set_user(user);
+  job.set_request_id(request.request_id());
   job.set_state(v1::JOB_STATE_STARTING);
   *job.mutable_submitted_at() = ToProto(now);
   *job.mutable_spec() = request.spec();

@@ -1,31 +1,21 @@
 #include "coordinator/service/coordinator.h"
 
 #include <algorithm>
-#include <set>
 
 #include "common/job/claims.h"
 #include "common/log/log.h"
-#include "common/os/clock.h"
 #include "coordinator/placement/offer.h"
 
 namespace coord {
-namespace {
-
-absl::Status NoSuchNode(const std::string& name) {
-  return absl::NotFoundError(absl::StrCat("there is no node named ", name, "; see coordctl nodes"));
-}
-
-}  // namespace
 
 Coordinator::Coordinator(EventLoop& loop, Store& store, const Options& options)
-    : loop_(loop),
-      store_(store),
+    : store_(store),
       tethered_(!options.tether.empty()),
       fleet_(loop, options.node_timeout,
              {.connected =
                   [this](Fleet::Member& member) {
-                    jobs_.OnNodeConnected(member);
-                    for (auto& [id, follower] : followers_) follower.OnNodeConnected(member);
+                    Run::OnNodeConnected(member);
+                    relays_.OnNodeConnected(member);
                   },
               .disconnected =
                   [this](Fleet::Member& member) {
@@ -35,27 +25,26 @@ Coordinator::Coordinator(EventLoop& loop, Store& store, const Options& options)
                   [this](Fleet::Member& member) {
                     if (tethered_) return GiveUpOnTethered(member, "it has stopped answering");
                     for (auto& [id, follower] : followers_) follower.OnNodeLost(member);
-                    jobs_.OnNodeLost(member);
+                    relays_.OnNodeGone(member.name());
+                    Run::OnNodeLost(member);
                   },
-              .task_status = std::bind_front(&JobTable::OnTaskStatus, &jobs_),
+              .task_status = std::bind_front(&Coordinator::OnTaskStatus, this),
               .described = std::bind_front(&Coordinator::RememberCards, this),
-              .room_changed = [this] { jobs_.OnRoomChanged(); }}),
-      jobs_(loop, store, fleet_, options.tether,
-            [this](const v1::Job& job, int node_index) {
-              TellFences(job, node_index);
-              for (auto& [id, follower] : followers_) {
-                if (follower.job() == job.id()) follower.OnJobChanged(job, node_index);
-              }
-            }),
-      // So that an agent's answer to an earlier coordinator matches no reader of ours.
-      next_call_(WallNanos()) {
+              .room_changed = [this] { room_.OnChanged(); }}),
+      room_(loop, store, fleet_, options.tether),
+      services_{loop, store, fleet_, room_, relays_, options.tether},
+      jobs_(services_, [this](const v1::Job& job, int node_index) {
+        for (auto& [id, follower] : followers_) {
+          if (follower.job() == job.id()) follower.OnJobChanged(job, node_index);
+        }
+      }) {
   AddRoutes();
 }
 
 void Coordinator::AddRoutes() {
   using Caller = const Identity&;
   router_.Handle(rpc::kLaunch, Role::kAdmin, [this](Caller caller, auto request, auto stream) {
-    jobs_.Launch(caller.name, std::move(request), std::move(stream));
+    jobs_.Launch(caller, std::move(request), std::move(stream));
   });
   router_.HandleUnary(rpc::kGetJob, Role::kAdmin,
                       [this](Caller, const auto& request) { return jobs_.Find(request.job()); });
@@ -87,9 +76,7 @@ void Coordinator::AddRoutes() {
                  [this](Caller caller, const auto& opening, auto stream) {
                    const absl::StatusOr<Fleet::Member*> member = fleet_.Authenticate(caller);
                    if (!member.ok()) return stream.Finish(member.status());
-                   const auto follower = followers_.find(opening.reader());
-                   if (follower != followers_.end())
-                     follower->second.AcceptSource(**member, std::move(stream));
+                   relays_.Accept(**member, opening.reader(), std::move(stream));
                  });
 }
 
@@ -100,9 +87,9 @@ void Coordinator::GiveUpOnTethered(Fleet::Member& member, const std::string& why
     status.set_run_id(run_id);
     status.set_ended(true);
     status.set_error(why);
-    jobs_.OnTaskStatus(member, std::move(status));
+    OnTaskStatus(member, std::move(status));
   }
-  for (auto& [id, follower] : followers_) follower.GiveUpOnLostNodes();
+  relays_.OnNodeGone(member.name());
 }
 
 void Coordinator::AllowJoining(KeyPair authority, std::string secret) {
@@ -159,12 +146,14 @@ void Coordinator::RememberCards(Fleet::Member& member) {
 }
 
 absl::StatusOr<v1::NodeList> Coordinator::ListNodes() {
-  ASSIGN_OR_RETURN(const std::vector<NodeView> cluster, jobs_.ViewCluster());
+  ASSIGN_OR_RETURN(const std::vector<NodeView> cluster, room_.View());
   v1::NodeList list;
   for (const NodeView& view : cluster) {
     v1::Node& node = *list.add_nodes() = *view.node;
     *node.mutable_labels() = view.topology->labels();
-    for (const auto& [run_id, seat] : fleet_.Find(view.name())->seats) node.add_jobs(seat.job);
+    for (const auto& [run_id, seat] : fleet_.Find(view.name())->seats) {
+      if (seat.run->job().id() != 0) node.add_jobs(seat.run->job().id());
+    }
     std::ranges::sort(*node.mutable_jobs());
     for (const v1::Card* card : OwnCards(*view.topology)) {
       if (view.Obstacle(*card).empty()) node.set_free_cards(node.free_cards() + 1);
@@ -176,14 +165,12 @@ absl::StatusOr<v1::NodeList> Coordinator::ListNodes() {
 
 absl::StatusOr<v1::ClusterTopology> Coordinator::GetTopology(
     const v1::GetTopologyRequest& request) {
-  const std::set<std::string> wanted(request.hosts().begin(), request.hosts().end());
-  for (const std::string& name : wanted) {
-    if (fleet_.Find(name) == nullptr) return NoSuchNode(name);
-  }
-  ASSIGN_OR_RETURN(const std::vector<NodeView> cluster, jobs_.ViewCluster());
+  std::vector<std::string> wanted(request.hosts().begin(), request.hosts().end());
+  std::ranges::sort(wanted, NaturalOrder());
+  wanted.erase(std::unique(wanted.begin(), wanted.end()), wanted.end());
+  ASSIGN_OR_RETURN(const std::vector<NodeView> cluster, room_.View(wanted));
   v1::ClusterTopology result;
   for (const NodeView& view : cluster) {
-    if (!wanted.empty() && !wanted.contains(view.name())) continue;
     v1::Topology& topology = *result.add_nodes() = *view.topology;
     topology.set_name(view.name());
     if (view.node->state() != v1::NODE_STATE_READY) {
@@ -199,33 +186,36 @@ absl::StatusOr<v1::ClusterTopology> Coordinator::GetTopology(
 }
 
 absl::StatusOr<v1::Node> Coordinator::RemoveNode(const std::string& name) {
-  const Fleet::Member* member = fleet_.Find(name);
-  if (member == nullptr) return NoSuchNode(name);
+  ASSIGN_OR_RETURN(const Fleet::Member* member, fleet_.Get(name));
   if (member->control) {
     return absl::FailedPreconditionError(absl::StrCat(name, " is connected; stop its agent first"));
   }
   if (!member->seats.empty()) {
     return absl::FailedPreconditionError(
         absl::StrCat(name, " has an active job; first run: coordctl stop --force ",
-                     member->seats.begin()->second.job));
+                     member->seats.begin()->second.run->job().id()));
   }
   RETURN_IF_ERROR(store_.RemoveNode(name));
   LogInfo("node ", name, " has been removed");
   v1::Node node = member->node;
   fleet_.Remove(name);
-  for (auto& [id, follower] : followers_) follower.GiveUpOnLostNodes();
+  relays_.OnNodeGone(name);
   return node;
 }
 
 void Coordinator::Follow(v1::FollowRequest request, Follower::Caller caller) {
-  const absl::StatusOr<v1::Job> job = jobs_.Find(request.job());
+  const auto find_job = [this, job = request.job()] { return jobs_.Find(job); };
+  const absl::StatusOr<v1::Job> job = find_job();
   if (!job.ok()) return caller.Finish(job.status());
-  if (request.has_output()) std::ranges::sort(*request.mutable_output()->mutable_ranks());
   const uint64_t id = next_call_++;
   followers_
-      .try_emplace(id, loop_, fleet_, id, std::move(request), std::move(caller),
+      .try_emplace(id, services_, std::move(request), std::move(caller), find_job,
                    [this, id] { followers_.erase(id); })
       .first->second.OnJobChanged(*job, -1);
+}
+
+void Coordinator::OnTaskStatus(Fleet::Member& member, v1::TaskStatus status) {
+  if (!Run::OnTaskStatus(member, std::move(status))) room_.OnChanged();
 }
 
 absl::StatusOr<Fleet::Seat> Coordinator::FindSeat(const Identity& caller,
@@ -241,7 +231,7 @@ void Coordinator::SendUpload(const Identity& caller, const v1::FetchUploadReques
                              UploadStream stream) {
   const absl::StatusOr<Fleet::Seat> seat = FindSeat(caller, request.run_id());
   if (!seat.ok()) return stream.Finish(seat.status());
-  auto launch = jobs_.FindRequest(seat->job);
+  auto launch = seat->run->request();
   if (!launch) return stream.Finish(absl::NotFoundError("the coordinator no longer has it"));
 
   const uint64_t id = next_call_++;
@@ -263,18 +253,7 @@ void Coordinator::JoinFences(const Identity& caller, const v1::FencePiece& openi
                              rpc::FenceStream stream) {
   const absl::StatusOr<Fleet::Seat> seat = FindSeat(caller, opening.run_id());
   if (!seat.ok()) return stream.Finish(seat.status());
-  fences_.try_emplace(seat->job, *jobs_.FindActive(seat->job))
-      .first->second.Accept(seat->node_index, std::move(stream));
-}
-
-void Coordinator::TellFences(const v1::Job& job, int node_index) {
-  const auto hub = fences_.find(job.id());
-  if (hub == fences_.end()) return;
-  if (IsFinal(job.state())) {
-    fences_.erase(hub);
-  } else if (node_index >= 0) {
-    hub->second.OnTaskStatus(node_index);
-  }
+  seat->run->JoinFences(seat->node_index, std::move(stream));
 }
 
 }  // namespace coord

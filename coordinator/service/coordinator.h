@@ -6,7 +6,6 @@
 
 #include "common/rpc/router.h"
 #include "common/tls/certificates.h"
-#include "coordinator/service/fence_hub.h"
 #include "coordinator/service/fleet.h"
 #include "coordinator/service/follower.h"
 #include "coordinator/service/job_table.h"
@@ -62,18 +61,19 @@ class Coordinator {
   void SendUpload(const Identity& caller, const v1::FetchUploadRequest& request,
                   UploadStream stream);
   void JoinFences(const Identity& caller, const v1::FencePiece& opening, rpc::FenceStream stream);
-  void TellFences(const v1::Job& job, int node_index);
+  void OnTaskStatus(Fleet::Member& member, v1::TaskStatus status);
 
-  EventLoop& loop_;
   Store& store_;
   const bool tethered_;
   rpc::Router router_;
   Fleet fleet_;
+  Room room_;
+  OutputRelays relays_;
+  const Services services_;
   JobTable jobs_;
-  uint64_t next_call_;
+  uint64_t next_call_ = 0;
   std::map<uint64_t, Follower> followers_;
   std::map<uint64_t, Download> downloads_;
-  std::map<uint64_t, FenceHub> fences_;  // By job.
 };
 
 }  // namespace coord

@@ -5,6 +5,7 @@
 #include "common/job/conventions.h"
 #include "common/log/log.h"
 #include "common/os/clock.h"
+#include "common/text/display.h"
 
 namespace coord {
 namespace {
@@ -48,6 +49,14 @@ Fleet::Member* Fleet::Find(absl::string_view name) {
   const auto found = members_.find(name);
   return found == members_.end() ? nullptr : &found->second;
 }
+
+absl::StatusOr<Fleet::Member*> Fleet::Get(absl::string_view name) {
+  if (Member* member = Find(name)) return member;
+  return absl::NotFoundError(
+      absl::StrCat("there is no node named ", Printable(name), "; see coordctl nodes"));
+}
+
+absl::Duration Fleet::node_timeout() const { return heartbeat_interval_ * kTicksPerTimeout; }
 
 absl::StatusOr<Fleet::Member*> Fleet::Authenticate(const Identity& caller) {
   Member* member = Find(caller.name);

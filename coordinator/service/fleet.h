@@ -11,14 +11,16 @@
 
 namespace coord {
 
+class Run;
+
 // The nodes that have joined, and their control streams.
 class Fleet {
  public:
   using Control = rpc::Stream<v1::AgentMessage, v1::CoordinatorMessage>;
 
-  // A job's place on a node.
+  // A run's place on a node.
   struct Seat {
-    uint64_t job;
+    Run* run;
     int node_index;
   };
 
@@ -55,6 +57,8 @@ class Fleet {
   Member& Add(const std::string& name, const std::string& key_fingerprint);
   void Remove(const std::string& name) { members_.erase(name); }
   Member* Find(absl::string_view name);
+  absl::StatusOr<Member*> Get(absl::string_view name);  // With an error for a user.
+  absl::Duration node_timeout() const;
   const std::map<std::string, Member, NaturalOrder>& members() const { return members_; }
 
   // PermissionDenied: the node was removed, and this certificate with it.

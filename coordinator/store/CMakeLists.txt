@@ -1,3 +1,3 @@
 coord_library(coordinator_store
-  SOURCES database.cc store.cc
+  SOURCES database.cc schema.cc store.cc
   DEPS common_os coordinator_job deps::sqlite)

@@ -40,7 +40,8 @@ absl::Status Database::Run(const char* statement, std::initializer_list<Paramete
     const auto* bytes = std::get_if<absl::string_view>(&parameter);
     const int bound =
         bytes != nullptr
-            ? sqlite3_bind_blob64(prepared, ++position, bytes->data(), bytes->size(), SQLITE_STATIC)
+            ? sqlite3_bind_blob64(prepared, ++position, bytes->empty() ? "" : bytes->data(),
+                                  bytes->size(), SQLITE_STATIC)
             : sqlite3_bind_int64(prepared, ++position, std::get<int64_t>(parameter));
     if (bound != SQLITE_OK) return Error();
   }
@@ -49,6 +50,12 @@ absl::Status Database::Run(const char* statement, std::initializer_list<Paramete
     if (each_row) each_row(Row(prepared));
   }
   return result == SQLITE_DONE ? absl::OkStatus() : Error();
+}
+
+absl::Status Database::RunScript(const char* statements) {
+  return sqlite3_exec(handle_.get(), statements, nullptr, nullptr, nullptr) == SQLITE_OK
+             ? absl::OkStatus()
+             : Error();
 }
 
 absl::Status Database::Transaction(const std::function<absl::Status()>& work) {

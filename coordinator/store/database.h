@@ -33,6 +33,8 @@ class Database {
   absl::Status Run(const char* statement, std::initializer_list<Parameter> parameters = {},
                    const std::function<void(const Row&)>& each_row = nullptr);
 
+  absl::Status RunScript(const char* statements);
+
   // Keeps other writers out while `work` runs, and undoes it if it fails.
   absl::Status Transaction(const std::function<absl::Status()>& work);
 

@@ -2,28 +2,30 @@
 
 #include <algorithm>
 
+#include "common/os/clock.h"
 #include "common/os/file.h"
 #include "common/os/host.h"
 #include "coordinator/job/job_machine.h"
+#include "coordinator/store/schema.h"
 
 namespace coord {
 namespace {
 
-constexpr int64_t kFormatVersion = 1;
 constexpr int64_t kJobsKept = 10'000;
+constexpr int64_t kEventsKept = 100'000;
 
-constexpr const char* kSchema[] = {
-    "CREATE TABLE IF NOT EXISTS nodes (name BLOB PRIMARY KEY, key_fingerprint BLOB NOT NULL,"
-    " cards INTEGER NOT NULL DEFAULT 0)",
-    // Both blobs are coord.v1.Job messages. AUTOINCREMENT, so that no id is used twice.
-    "CREATE TABLE IF NOT EXISTS jobs (id INTEGER PRIMARY KEY AUTOINCREMENT, active INTEGER NOT "
-    "NULL,"
-    " summary BLOB, job BLOB)",
-    "CREATE INDEX IF NOT EXISTS active_jobs ON jobs (id) WHERE active",
-    "PRAGMA user_version = 1",
-};
+std::string RequestKey(const v1::Job& job) {
+  return job.request_id().empty() ? "" : absl::StrCat(job.user(), "/", job.request_id());
+}
+
+// The payload is named after the first attempt.
+const std::string& PayloadName(const v1::Job& job) {
+  return job.failed_attempts().empty() ? job.run_id() : job.failed_attempts(0).run_id();
+}
 
 }  // namespace
+
+std::string NewRunId(uint64_t job) { return absl::StrCat(job, "-", RandomHex(8)); }
 
 absl::StatusOr<Store> Store::Open(const std::string& directory, Kind kind) {
   ASSIGN_OR_RETURN(Database database, Database::Open(directory + "/coord.db"));
@@ -34,23 +36,11 @@ absl::StatusOr<Store> Store::Open(const std::string& directory, Kind kind) {
 }
 
 absl::Status Store::Prepare(Kind kind) {
-  int64_t version = 0;
-  RETURN_IF_ERROR(database_.Run("PRAGMA user_version", {},
-                                [&](const Database::Row& row) { version = row.Integer(0); }));
-  if (version > kFormatVersion) {
-    return absl::FailedPreconditionError(absl::StrCat("the store has format ", version,
-                                                      ", and this version of coord reads up to ",
-                                                      kFormatVersion, "; upgrade coord"));
-  }
-  // A write-ahead log needs one sync per commit. A shared store may be on NFS, where it is unsafe.
-  if (kind == Kind::kCluster) RETURN_IF_ERROR(database_.Run("PRAGMA journal_mode = WAL"));
   RETURN_IF_ERROR(database_.Run(kind == Kind::kCluster ? "PRAGMA synchronous = FULL"
                                                        : "PRAGMA synchronous = NORMAL"));
-  if (version == kFormatVersion) return absl::OkStatus();
-  return database_.Transaction([this] {
-    for (const char* statement : kSchema) RETURN_IF_ERROR(database_.Run(statement));
-    return absl::OkStatus();
-  });
+  RETURN_IF_ERROR(Migrate(database_));
+  // A write-ahead log needs one sync per commit. A shared store may be on NFS, where it is unsafe.
+  return kind == Kind::kCluster ? database_.Run("PRAGMA journal_mode = WAL") : absl::OkStatus();
 }
 
 // A crash can come between a payload and its job's row.
@@ -59,7 +49,7 @@ absl::Status Store::EraseStrayPayloads() {
   ASSIGN_OR_RETURN(const std::vector<v1::Job> active, ListJobs(/*finished=*/0));
   ASSIGN_OR_RETURN(const std::vector<std::string> names, ListDirectory(payloads_));
   for (const std::string& name : names) {
-    if (std::ranges::count(active, name, &v1::Job::run_id) == 0) {
+    if (std::ranges::count(active, name, PayloadName) == 0) {
       unlink(absl::StrCat(payloads_, "/", name).c_str());
     }
   }
@@ -67,9 +57,10 @@ absl::Status Store::EraseStrayPayloads() {
 }
 
 absl::Status Store::AddJob(v1::Job& job, const google::protobuf::Message& payload) {
-  RETURN_IF_ERROR(database_.Run("INSERT INTO jobs (active) VALUES (1) RETURNING id", {},
+  RETURN_IF_ERROR(database_.Run("INSERT INTO jobs (active, request) VALUES (1, ?) RETURNING id",
+                                {RequestKey(job)},
                                 [&](const Database::Row& row) { job.set_id(row.Integer(0)); }));
-  job.set_run_id(absl::StrCat(job.id(), "-", RandomHex(8)));
+  job.set_run_id(NewRunId(job.id()));
   RETURN_IF_ERROR(UpdateJob(job));
   RETURN_IF_ERROR(database_.Run("DELETE FROM jobs WHERE id <= ? AND NOT active",
                                 {static_cast<int64_t>(job.id()) - kJobsKept}));
@@ -79,7 +70,6 @@ absl::Status Store::AddJob(v1::Job& job, const google::protobuf::Message& payloa
 
 absl::Status Store::UpdateJob(const v1::Job& job) {
   const bool active = !IsFinal(job.state());
-  if (!active && !payloads_.empty()) unlink(PayloadPath(job).c_str());
   return database_.Run("UPDATE jobs SET active = ?, summary = ?, job = ? WHERE id = ? AND active",
                        {int64_t{active}, Summary(job).SerializeAsString(), job.SerializeAsString(),
                         static_cast<int64_t>(job.id())});
@@ -105,6 +95,13 @@ absl::StatusOr<v1::Job> Store::FindJob(uint64_t id) {
   return std::move(jobs[0]);
 }
 
+absl::StatusOr<std::optional<v1::Job>> Store::FindSameRequest(const v1::Job& job) {
+  if (job.request_id().empty()) return std::nullopt;
+  ASSIGN_OR_RETURN(std::vector<v1::Job> jobs,
+                   QueryJobs("SELECT summary FROM jobs WHERE request = ?", {RequestKey(job)}));
+  return jobs.empty() ? std::nullopt : std::optional(std::move(jobs[0]));
+}
+
 absl::StatusOr<std::vector<v1::Job>> Store::ActiveJobs() {
   return QueryJobs("SELECT job FROM jobs WHERE active", {});
 }
@@ -117,10 +114,30 @@ absl::StatusOr<std::vector<v1::Job>> Store::ListJobs(uint32_t finished) {
       {int64_t{finished}});
 }
 
+std::string Store::PayloadPath(const v1::Job& job) const {
+  return absl::StrCat(payloads_, "/", PayloadName(job));
+}
+
+void Store::ErasePayload(const v1::Job& job) const {
+  if (!payloads_.empty()) unlink(PayloadPath(job).c_str());
+}
+
 absl::Status Store::ReadPayload(const v1::Job& job, google::protobuf::Message& payload) const {
   ASSIGN_OR_RETURN(const std::string bytes, ReadFile(PayloadPath(job), SIZE_MAX));
   if (payload.ParseFromString(bytes)) return absl::OkStatus();
   return absl::DataLossError(PayloadPath(job) + " is damaged");
+}
+
+absl::Status Store::Record(absl::string_view actor, absl::string_view action,
+                           absl::string_view subject, absl::string_view detail) {
+  int64_t id = 0;
+  RETURN_IF_ERROR(database_.Run(
+      "INSERT INTO events (time_ns, actor, action, subject, detail) VALUES (?, ?, ?, ?, ?)"
+      " RETURNING id",
+      {WallNanos(), actor, action, subject, detail},
+      [&](const Database::Row& row) { id = row.Integer(0); }));
+  if (id <= kEventsKept) return absl::OkStatus();
+  return database_.Run("DELETE FROM events WHERE id <= ?", {id - kEventsKept});
 }
 
 absl::StatusOr<std::vector<Store::Node>> Store::Nodes() {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -7,6 +8,11 @@
 #include "coordinator/store/database.h"
 
 namespace coord {
+
+// The actor of an event that no one asked for. No Unix user has such a name.
+inline constexpr char kSystem[] = "(coord)";
+
+std::string NewRunId(uint64_t job);
 
 // What the coordinator must not forget: jobs and nodes in SQLite, and beside it each active job's
 // payload. That holds secrets, so it is a plain file, which leaves no copy in a journal.
@@ -24,14 +30,25 @@ class Store {
 
   // Gives `job` its id and run id, and forgets the oldest finished jobs. Call it in a transaction.
   absl::Status AddJob(v1::Job& job, const google::protobuf::Message& payload);
-  // Erases the payload of a job that has ended.
   absl::Status UpdateJob(const v1::Job& job);
+  // Once the job's end is stored.
+  void ErasePayload(const v1::Job& job) const;
 
   absl::StatusOr<v1::Job> FindJob(uint64_t id);
+  // The summary of a stored job with the same user and request id.
+  absl::StatusOr<std::optional<v1::Job>> FindSameRequest(const v1::Job& job);
   absl::StatusOr<std::vector<v1::Job>> ActiveJobs();
   // Summaries of the active jobs and of the latest `finished` others, ascending.
   absl::StatusOr<std::vector<v1::Job>> ListJobs(uint32_t finished);
   absl::Status ReadPayload(const v1::Job& job, google::protobuf::Message& payload) const;
+
+  // Adds to the event log: ("ann", "drain", "gpu07 card 3", "fan swap"). Call it in the transaction
+  // of the change that it tells of.
+  absl::Status Record(absl::string_view actor, absl::string_view action, absl::string_view subject,
+                      absl::string_view detail);
+
+  // For the classes that keep tables of their own; see schema.cc.
+  Database& database() { return database_; }
 
   struct Node {
     std::string name;
@@ -52,7 +69,7 @@ class Store {
   absl::Status EraseStrayPayloads();
   absl::StatusOr<std::vector<v1::Job>> QueryJobs(
       const char* query, std::initializer_list<Database::Parameter> parameters);
-  std::string PayloadPath(const v1::Job& job) const { return payloads_ + "/" + job.run_id(); }
+  std::string PayloadPath(const v1::Job& job) const;
 
   Database database_;
   std::string payloads_;  // Empty in a shared store.

@@ -88,7 +88,7 @@ TEST_F(Job, ARankThatLeftEarlyIsPointedOut) {
 TEST_F(Job, ASilentNodeIsBlamedOnlyOnceItsPeersFail) {
   Report(0, "started: true");
   Report(1, "started: true");
-  job_.SetSilent(1, true);
+  job_.SetSilent(1, true, kStart, absl::Seconds(15));
   EXPECT_EQ(job_.state(), v1::JOB_STATE_RUNNING);
   Exit(0, "exit_code: 1 last_words {error_ns: 4 blames_peer: true}");
   job_.OnTime(kStart + seconds(5));
@@ -99,7 +99,7 @@ TEST_F(Job, ASilentNodeIsBlamedOnlyOnceItsPeersFail) {
 TEST_F(Job, OnlyForceEndsALostJob) {
   for (const int node : {0, 1}) {
     Report(node, "started: true");
-    job_.SetSilent(node, true);
+    job_.SetSilent(node, true, kStart, absl::Seconds(15));
   }
   job_.Stop("asked", /*kill=*/false, /*force=*/false);
   EXPECT_EQ(job_.state(), v1::JOB_STATE_LOST);
