@@ -40,6 +40,7 @@ constexpr Entry kCommands[] = {
     {"ranktable generate", "Make an HCCL rank table, live or from hccn.conf",
      MakeRankTableGenerate},
     {"ranktable validate", "Check a rank table against HCCL's rules", MakeRankTableValidate},
+    {"bench", "Time the collectives over a sweep of sizes, and check their values", MakeBench},
     {"version", "Print the version", MakeVersion},
 };
 

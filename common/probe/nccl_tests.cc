@@ -30,6 +30,16 @@ absl::string_view Untagged(absl::string_view line) {
   return absl::StripLeadingAsciiWhitespace(absl::StripPrefix(line, "<stdout>:"));
 }
 
+// Where the word starts in which "host:pid:tid [device] NCCL INFO" does; 0 if no row precedes it.
+size_t LogStart(absl::string_view line) {
+  if (!absl::StrContains(line, " NCCL ")) return absl::string_view::npos;
+  const size_t space = line.rfind(' ', line.find(':'));
+  return space != absl::string_view::npos && absl::ascii_isdigit(line[0]) &&
+                 absl::StrContains(line.substr(0, space), ' ')
+             ? space
+             : 0;
+}
+
 std::optional<v1::SweepTiming> ReadTiming(Cells cells, bool counts_wrong) {
   double numbers[3] = {};
   for (size_t i = 0; i < std::size(numbers); ++i) {
@@ -56,6 +66,11 @@ class Reader {
       if (failure_.empty()) failure_ = Abbreviated(line, 300);
     }
     line = Untagged(line);
+    if (const size_t log = LogStart(line); log != absl::string_view::npos) {
+      // A row's first columns are printed before its test runs, and the rest after any logging.
+      if (log > 0) row_start_ = Words(line.substr(0, log));
+      return;
+    }
     absl::ConsumePrefix(&line, "#") ? ReadComment(absl::StripLeadingAsciiWhitespace(line))
                                     : ReadRow(Words(line));
   }
@@ -108,8 +123,8 @@ class Reader {
       counts_wrong_ = absl::StrContains(text, "#wrong");
       has_timestamps_ = words.back() == "timestamp";
     } else if (absl::StartsWith(text, "Out of bounds values")) {
-      unfinished_ = false;
-      out_of_bounds_ = out_of_bounds_ || words.back() != "OK";
+      if (words.back() == "OK") unfinished_ = false;
+      if (words.back() == "FAILED") out_of_bounds_ = true;
     } else if (absl::ConsumePrefix(&text, "Avg bus bandwidth : ")) {
       double average = 0;
       const bool alone = ++footers_ == 1 && absl::SimpleAtod(Words(text)[0], &average);
@@ -119,11 +134,14 @@ class Reader {
   }
 
   // Which columns come between the type and the timings depends on the release and the collective.
-  void ReadRow(Cells cells) {
+  void ReadRow(std::vector<std::string> words) {
+    words.insert(words.begin(), row_start_.begin(), row_start_.end());
+    row_start_.clear();
+    Cells cells = words;
     if (has_timestamps_) cells.remove_suffix(std::min<size_t>(cells.size(), 2));
     uint64_t bytes = 0;
     uint64_t count = 0;
-    if (!recognised_ || cells.size() < 3 + 2 * kTimingCells ||
+    if (!recognised_ || cells.size() < 2 + 2 * kTimingCells ||
         !absl::SimpleAtoi(cells[0], &bytes) || !absl::SimpleAtoi(cells[1], &count)) {
       return;
     }
@@ -139,6 +157,7 @@ class Reader {
   }
 
   v1::ProbeResult result_;
+  std::vector<std::string> row_start_;
   v1::Collective collective_ = v1::COLLECTIVE_UNSPECIFIED;
   bool recognised_ = false;
   bool unfinished_ = false;

@@ -39,6 +39,7 @@ void DeclareJob(Flags& flags, uint64_t& job);
 // Follows a job to its end without its output, and returns its summary.
 absl::StatusOr<v1::Job> AwaitJob(Session& session, uint64_t job);
 
+std::unique_ptr<Command> MakeBench();
 std::unique_ptr<Command> MakeJobs();
 std::unique_ptr<Command> MakeLaunch();
 std::unique_ptr<Command> MakeLogs();

@@ -21,6 +21,8 @@ using Kind = YamlValue::Kind;
 
 constexpr char kYamlSuffix[] = ".yaml";
 constexpr char kSiteProfiles[] = "/etc/coord/profiles";
+// Beside the sections.
+constexpr absl::string_view kEnvironmentKeys[] = {"interface", "no-inherit-env", "upload"};
 
 // A path on this host, as a shell in `directory` would take it.
 std::string LocalPath(const std::string& directory, absl::string_view path) {
@@ -61,26 +63,36 @@ absl::StatusOr<std::vector<std::string>> FlagValues(const Flags::Option& option,
 }  // namespace
 
 void JobFile::Declare(Flags& flags) {
-  Flags::Option& file =
-      flags.Add("-f,--file", "FILE", "Take the job from this YAML file; flags win over it",
-                [this](const std::string& path) {
-                  paths_.push_back(path);
-                  return absl::OkStatus();
-                });
-  file.repeatable = file.comes_first = true;
+  AddFlag(flags, "Take the job from this YAML file; flags win over it");
   flags.Add("--file-schema", "", "Print the JSON Schema of such a file", nullptr).answer =
       [&flags] { return JobFileSchema(flags); };
+}
+
+void JobFile::DeclareForEnvironment(Flags& flags, std::vector<std::string> job_keys) {
+  only_environment_ = true;
+  known_keys_ = std::move(job_keys);
+  AddFlag(flags, "Take the variables and setup scripts of this job file");
+}
+
+void JobFile::AddFlag(Flags& flags, std::string help) {
+  Flags::Option& file =
+      flags.Add("-f,--file", "FILE", std::move(help), [this](const std::string& path) {
+        paths_.push_back(path);
+        return absl::OkStatus();
+      });
+  file.repeatable = file.comes_first = true;
   flags.FillInWith([this, &flags] { return paths_.empty() ? absl::OkStatus() : Load(flags); });
 }
 
 absl::Status JobFile::Load(Flags& flags) {
-  known_keys_ = JobFileKeys(flags);
+  if (!only_environment_) known_keys_ = JobFileKeys(flags);
   for (const std::string& name : paths_) {
     profile_directories_.clear();
     RETURN_IF_ERROR(Read(name, name));
   }
   for (const Setting& setting : settings_) {
     if (IsSection(setting.key)) continue;
+    if (only_environment_ && std::ranges::count(kEnvironmentKeys, setting.key) == 0) continue;
     const Flags::Option& option =
         *std::ranges::find(flags.options(), setting.key, &Flags::Option::Key);
     ASSIGN_OR_RETURN(const std::vector<std::string> values,
@@ -89,6 +101,7 @@ absl::Status JobFile::Load(Flags& flags) {
     for (const std::string& value : values) RETURN_IF_ERROR(setting.value.Blame(option.set(value)));
   }
   chdir_given_ = flags.Given(section::kChdir);
+  if (only_environment_) return absl::OkStatus();
   command_given_ = flags.rest() == nullptr || !flags.rest()->empty();
   if (const Setting* command = Last(section::kCommand); command != nullptr && !command_given_) {
     ASSIGN_OR_RETURN(*flags.rest(), command->value.Words());

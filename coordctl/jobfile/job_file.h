@@ -18,6 +18,9 @@ class JobFile {
  public:
   // Adds -f. Parsing `flags` then sets each option that the command line leaves out.
   void Declare(Flags& flags);
+  // The same for a command that only borrows a job's environment. The file may have any of
+  // `job_keys`, and those that say where or what to run are passed over.
+  void DeclareForEnvironment(Flags& flags, std::vector<std::string> job_keys);
 
   // Adds what no flag can hold to a program that is otherwise complete. `upload` is the directory
   // that is shipped with it, if any.
@@ -30,6 +33,7 @@ class JobFile {
     std::string directory;  // Of its file; absolute.
   };
 
+  void AddFlag(Flags& flags, std::string help);
   absl::Status Load(Flags& flags);
   absl::Status Read(const std::string& path, const std::string& name);
   absl::Status Include(const YamlValue& item, const std::string& directory);
@@ -44,6 +48,7 @@ class JobFile {
   std::set<FileId> read_;
   std::set<FileId> reading_;
   std::vector<Setting> settings_;  // Those of an included file come before its includer's.
+  bool only_environment_ = false;
   bool chdir_given_ = false;
   bool command_given_ = false;
 };

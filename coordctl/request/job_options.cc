@@ -129,6 +129,19 @@ void JobOptions::Declare(Flags& flags) {
   DeclareProgram(flags);
 }
 
+void JobOptions::DeclareForTest(Flags& flags, const std::set<std::string>& keys,
+                                std::vector<std::string> job_keys) {
+  job_file_.DeclareForEnvironment(flags, std::move(job_keys));
+  Flags all("", "");
+  DeclareShape(all);
+  DeclareCards(all);
+  DeclareProgram(all);
+  for (const Flags::Option& option : all.options()) {
+    if (keys.contains(option.Key())) flags.Add("", "", "", nullptr) = option;
+  }
+  command_ = {"coord-probe"};
+}
+
 void JobOptions::DeclareShape(Flags& flags) {
   flags.Add("-N,--nodes", "N", "How many nodes (default: 1, or all of --hosts)",
             CountInto(spec_, &v1::JobSpec::set_nodes));

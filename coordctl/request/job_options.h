@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -15,6 +16,10 @@ class JobOptions {
  public:
   // Adds the flags that describe a job, and the command after them.
   void Declare(Flags& flags);
+  // Instead, for a test of the hardware: only the flags with these `keys`, and no command. -f takes
+  // the environment from a file with `job_keys`.
+  void DeclareForTest(Flags& flags, const std::set<std::string>& keys,
+                      std::vector<std::string> job_keys);
 
   // `environment` is the caller's, as "NAME=value" strings.
   absl::StatusOr<v1::LaunchRequest> MakeRequest(const std::vector<std::string>& environment,

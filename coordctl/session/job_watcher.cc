@@ -51,7 +51,7 @@ void JobWatcher::OnEvent(v1::FollowEvent event) {
     auto& cursors = *request_.mutable_output()->mutable_cursors();
     for (const v1::OutputChunk& chunk : event.output().chunks())
       cursors[chunk.rank()] = chunk.next();
-    printer_.Print(event.output());
+    reader_ ? reader_(event.output()) : printer_.Print(event.output());
   } else if (event.has_attempt()) {
     request_.set_attempt(event.attempt());
     if (request_.has_output()) request_.mutable_output()->clear_cursors();

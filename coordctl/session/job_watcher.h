@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <functional>
 #include <optional>
 
 #include "coordctl/output/output_printer.h"
@@ -22,6 +23,11 @@ class JobWatcher {
   // Aborted: it gave up watching, since the output is closed or the user is impatient.
   absl::StatusOr<v1::Job> Run();
 
+  // Gives the job's output to `reader` instead of the printer.
+  void DivertOutput(std::function<void(const v1::OutputBatch&)> reader) {
+    reader_ = std::move(reader);
+  }
+
   // For a callback, while Run is running. The job is still followed to its end.
   void Stop(bool kill);
 
@@ -36,6 +42,7 @@ class JobWatcher {
   Session& session_;
   v1::FollowRequest request_;
   OutputPrinter& printer_;
+  std::function<void(const v1::OutputBatch&)> reader_;
   rpc::Stream<v1::FollowEvent, v1::FollowRequest> stream_;
   bool reached_ = false;  // Since the connection was last lost.
   std::optional<absl::Status> closed_;
