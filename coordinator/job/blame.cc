@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
+#include "common/health/problem.h"
 #include "common/job/conventions.h"
 #include "common/time/time.h"
 
@@ -40,7 +41,7 @@ void AssignBlame(v1::Job& job, absl::Span<const NodeHealth> nodes, const Inspect
       if (!Concerns(problem, node)) continue;
       // A fault may well be noticed late, but a job gets no hardware that has one already.
       const bool is_fault = problem.severity() == v1::SEVERITY_FAULT;
-      if (!is_fault && problem.last_seen_ns() < began_ns) continue;
+      if (!is_fault && !Holds(problem) && problem.last_seen_ns() < began_ns) continue;
       (is_fault ? faults : remarks)
           .push_back(absl::StrCat(Place(problem, node), ": ", problem.summary()));
     }

@@ -3,6 +3,7 @@ coord_library(coordinator_service
     admission.cc
     coordinator.cc
     errand.cc
+    exclusions.cc
     fence_hub.cc
     fleet.cc
     follower.cc
@@ -21,4 +22,5 @@ coord_library(coordinator_service
     coordinator_placement
     coordinator_store
     proto_cluster_service
+    proto_health
     proto_wireup)

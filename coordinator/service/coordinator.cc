@@ -29,10 +29,15 @@ Coordinator::Coordinator(EventLoop& loop, Store& store, const Options& options)
                     Run::OnNodeLost(member);
                   },
               .task_status = std::bind_front(&Coordinator::OnTaskStatus, this),
-              .described = std::bind_front(&Coordinator::RememberCards, this),
+              .described =
+                  [this](Fleet::Member& member) {
+                    RememberCards(member);
+                    exclusions_.OnDescribed(member);
+                  },
               .room_changed = [this] { room_.OnChanged(); }}),
       room_(loop, store, fleet_, options.tether),
-      services_{loop, store, fleet_, room_, relays_, options.tether},
+      exclusions_(store, fleet_, room_, tethered_),
+      services_{loop, store, fleet_, room_, exclusions_, relays_, options.tether},
       jobs_(services_, [this](const v1::Job& job, int node_index) {
         for (auto& [id, follower] : followers_) {
           if (follower.job() == job.id()) follower.OnJobChanged(job, node_index);
@@ -105,6 +110,7 @@ absl::Status Coordinator::OpenCluster(KeyPair authority, std::string secret) {
   ASSIGN_OR_RETURN(const auto nodes, store_.Nodes());
   for (const Store::Node& node : nodes)
     fleet_.Add(node.name, node.key_fingerprint).node.set_cards(node.cards);
+  RETURN_IF_ERROR(exclusions_.Open());
   return jobs_.Resume();
 }
 

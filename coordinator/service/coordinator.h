@@ -6,6 +6,7 @@
 
 #include "common/rpc/router.h"
 #include "common/tls/certificates.h"
+#include "coordinator/service/exclusions.h"
 #include "coordinator/service/fleet.h"
 #include "coordinator/service/follower.h"
 #include "coordinator/service/job_table.h"
@@ -68,6 +69,7 @@ class Coordinator {
   rpc::Router router_;
   Fleet fleet_;
   Room room_;
+  Exclusions exclusions_;
   OutputRelays relays_;
   const Services services_;
   JobTable jobs_;

@@ -5,6 +5,7 @@
 namespace coord {
 
 class EventLoop;
+class Exclusions;
 class Fleet;
 class OutputRelays;
 class Room;
@@ -16,6 +17,7 @@ struct Services {
   Store& store;
   Fleet& fleet;
   Room& room;
+  Exclusions& exclusions;
   OutputRelays& relays;
   std::string tether;  // Names the coordctl that the coordinator runs in; empty in coordd.
 };

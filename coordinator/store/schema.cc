@@ -26,6 +26,10 @@ CREATE INDEX job_requests ON jobs (request);
 CREATE TABLE events (
   id INTEGER PRIMARY KEY AUTOINCREMENT, time_ns INTEGER NOT NULL,
   actor BLOB NOT NULL, action BLOB NOT NULL, subject BLOB NOT NULL, detail BLOB NOT NULL);
+
+-- The blob is a coord.v1.Exclusion.
+CREATE TABLE exclusions (
+  subject BLOB, kind INTEGER, exclusion BLOB NOT NULL, PRIMARY KEY (subject, kind)) WITHOUT ROWID;
 )";
 
 constexpr const char* kMigrations[] = {kFormat1, kFormat2};
