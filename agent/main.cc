@@ -8,6 +8,7 @@
 #include "common/flags/values.h"
 #include "common/grpc/transport.h"
 #include "common/log/log.h"
+#include "common/loop/clock_watch.h"
 #include "common/os/file.h"
 #include "common/os/host.h"
 
@@ -29,6 +30,7 @@ absl::Status Serve(EnrolmentOptions enrolment, AgentOptions options, DiscoveryOp
 
   RaiseOpenFileLimit();
   EventLoop loop;
+  const ClockWatch clock(loop, [](const std::string& news) { LogWarning(news); });
   const Dialer dial = std::bind_front(rpc::Dial, std::ref(loop));
   ASSIGN_OR_RETURN(const Credentials credentials, Enrol(loop, dial, enrolment));
   const std::unique_ptr<rpc::Channel> coordinator = dial(credentials);

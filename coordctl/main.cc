@@ -41,6 +41,8 @@ constexpr Entry kCommands[] = {
      MakeRankTableGenerate},
     {"ranktable validate", "Check a rank table against HCCL's rules", MakeRankTableValidate},
     {"bench", "Time the collectives over a sweep of sizes, and check their values", MakeBench},
+    {"events", "Show who did what, and why coord did", MakeEvents},
+    {"backup", "Copy the coordinator's state to a directory", MakeBackup},
     {"version", "Print the version", MakeVersion},
 };
 

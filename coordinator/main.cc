@@ -3,6 +3,7 @@
 #include "common/flags/values.h"
 #include "common/grpc/transport.h"
 #include "common/log/log.h"
+#include "common/loop/clock_watch.h"
 #include "common/os/file.h"
 #include "common/os/host.h"
 #include "coordinator/service/coordinator.h"
@@ -16,6 +17,7 @@ struct Settings {
   HostPort listen;
   std::optional<HostPort> advertise;
   std::string admin_user;
+  uint32_t job_history = Store::kJobsKept;
   Coordinator::Options coordinator;
 };
 
@@ -35,8 +37,13 @@ absl::Status Serve(const Settings& settings) {
   ASSIGN_OR_RETURN(const Fd lock, LockStateDirectory(directory));
   ASSIGN_OR_RETURN(const ClusterSecrets secrets, LoadOrCreateSecrets(directory));
   ASSIGN_OR_RETURN(Store store, Store::Open(directory, Store::Kind::kCluster));
+  store.set_jobs_kept(settings.job_history);
 
   EventLoop loop;
+  const ClockWatch clock(loop, [&store](const std::string& news) {
+    LogWarning(news);
+    store.Record(kSystem, "notice", "coordd", news).IgnoreError();
+  });
   Coordinator coordinator(loop, store, settings.coordinator);
   RETURN_IF_ERROR(coordinator.OpenCluster(secrets.authority, secrets.join_secret));
   HostPort advertised = AdvertisedAddress(settings);
@@ -81,6 +88,8 @@ int Main(std::vector<std::string> arguments) {
   flags.Parsed("--node-timeout", "DURATION",
                "How long a node may be silent until it is lost (default: 30s)",
                settings.coordinator.node_timeout, ParseDuration);
+  flags.Parsed("--job-history", "N", "How many finished jobs to remember (default: 1000)",
+ settings.job_history, ParseCount);
   flags.AllowFileAndEnvironment("COORDD_");
   flags.SetFooter("Each option can also be a variable, such as COORDD_STATE_DIR.");
   if (const std::optional<int> status = flags.Parse(std::move(arguments))) return *status;

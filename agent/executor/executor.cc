@@ -67,6 +67,7 @@ void Executor::Run() {
 }
 
 absl::Status Executor::Begin() {
+  RETURN_IF_ERROR(spool::BeginStatus(directory_));
   ASSIGN_OR_RETURN(const JobUser user, JobUser::Resolve(task_.user(), input_.allow_root()));
   ASSIGN_OR_RETURN(scratch_, Scratch::Create(task_.scratch_directory(), user));
   RETURN_IF_ERROR(scratch_->WriteFiles(task_));

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
+#include "agent/spool/retention.h"
 #include "agent/spool/status_journal.h"
 #include "common/os/file.h"
 #include "common/os/process.h"
@@ -23,6 +24,11 @@ TaskHandle::~TaskHandle() {
 
 bool TaskHandle::Attach() {
   if (access(directory_.c_str(), F_OK) != 0) return false;
+  if (!spool::ExecutorIsAlive(directory_) &&
+      access((directory_ + spool::kStatusFile).c_str(), F_OK) != 0) {
+    spool::RemoveTask(directory_);
+    return false;
+  }
   events_ = OpenFile(directory_ + spool::kEventFifo, O_RDONLY | O_NONBLOCK).value_or(Fd());
   orders_ = OpenFile(directory_ + spool::kOrderFifo, O_WRONLY | O_NONBLOCK).value_or(Fd());
   if (events_.valid()) Watch();
@@ -35,7 +41,6 @@ absl::Status TaskHandle::Start(const v1::ExecutorInput& input, bool tethered, Fd
                                const std::vector<Fd>& ports) {
   const std::string order_path = directory_ + spool::kOrderFifo;
   const std::string event_path = directory_ + spool::kEventFifo;
-  // From here on the directory says that this run has been started, whatever becomes of us.
   if (mkdir(directory_.c_str(), 0700) != 0 || mkfifo(order_path.c_str(), 0600) != 0 ||
       mkfifo(event_path.c_str(), 0600) != 0) {
     return ErrnoError(absl::StrCat("cannot create ", directory_));
@@ -77,8 +82,7 @@ bool TaskHandle::Refresh() {
   orders_.Close();
   if (child_ != 0) waitpid(std::exchange(child_, 0), nullptr, 0);
   if (status_.ended()) return changed;
-  End("its executor ended without a word: the host restarted, or it was killed and may have left "
-      "processes");
+  End(kExecutorVanished);
   return true;
 }
 

@@ -12,6 +12,9 @@
 
 namespace coord::agent {
 
+inline constexpr char kExecutorVanished[] =
+    "its executor ended without a word; it was killed, alone or with the agent's container";
+
 // The agent's hold on one task's executor. Dropping it ends a tethered task and no other.
 class TaskHandle {
  public:

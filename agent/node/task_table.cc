@@ -1,6 +1,7 @@
 #include "agent/node/task_table.h"
 
 #include "absl/strings/numbers.h"
+#include "common/job/conventions.h"
 #include "common/job/environment.h"
 #include "common/log/log.h"
 #include "common/os/file.h"
@@ -18,6 +19,12 @@ absl::Duration PruneDelay(const TaskOptions& options) {
   const double seconds =
       static_cast<double>(options.retention.Room(options.spool)) / kFloodBytesPerSecond;
   return std::clamp(absl::Seconds(seconds), absl::Milliseconds(20), absl::Seconds(10));
+}
+
+int64_t NanosSinceBoot() {
+  timespec now{};
+  clock_gettime(CLOCK_BOOTTIME, &now);
+  return absl::ToInt64Nanoseconds(absl::DurationFromTimespec(now));
 }
 
 bool IsTurnToTidy(absl::string_view run_id) {
@@ -73,7 +80,11 @@ void TaskTable::Obey(v1::TaskOrder order) {
   Entry& entry = known ? tasks_.at(order.run_id()) : Add(order.run_id());
   TaskHandle& task = *entry.handle;
   assigned_.insert(order.run_id());
-  if (!known && task.Attach()) report_(task.status());
+  const bool rebooted = order.age_ns() > NanosSinceBoot();
+  if (!known && task.Attach()) {
+    if (rebooted && task.status().error() == kExecutorVanished) task.End(kHostRestarted);
+    report_(task.status());
+  }
 
   if (task.status().ended()) return;
   if (task.has_executor()) {
@@ -81,6 +92,8 @@ void TaskTable::Obey(v1::TaskOrder order) {
     if (order.goal() == v1::TaskOrder::GOAL_STOP_AFTER_FAILURE)
       task.Send(spool::Order::kStopAfterFailure);
     if (order.goal() == v1::TaskOrder::GOAL_KILL) task.Send(spool::Order::kKill);
+  } else if (rebooted) {
+    End(entry, kHostRestarted);
   } else if (order.goal() != v1::TaskOrder::GOAL_RUN) {
     End(entry, "");
   } else if (!order.has_task()) {

@@ -6,6 +6,8 @@ namespace coord::spool {
 
 // Within a task's directory, beside the ranks' output (output_log.h):
 inline constexpr char kStatusFile[] = "/status";  // See status_journal.h.
+// Its name until the executor has begun. Before that, a task can still be started afresh.
+inline constexpr char kUnusedStatusFile[] = "/status.unused";
 inline constexpr char kExecutorLog[] = "/executor.log";
 // Two FIFOs of single-byte messages. Unlike a process id, a FIFO cannot come to mean another
 // process, and its other end closes exactly when the executor is gone.

@@ -42,13 +42,6 @@ FileFacts Inspect(const std::string& path) {
   return {absl::TimeFromTimespec(facts.st_mtim), static_cast<uint64_t>(facts.st_size)};
 }
 
-void RemoveTask(const std::string& directory) {
-  for (const std::string& name : ListDirectory(directory).value_or(std::vector<std::string>())) {
-    unlink(absl::StrCat(directory, "/", name).c_str());
-  }
-  rmdir(directory.c_str());
-}
-
 // The finished tasks that are left after removing those beyond the policy's count.
 std::vector<std::string> TrimFinishedTasks(const std::string& spool, size_t most,
                                            const SpoolUse& use) {
@@ -108,6 +101,13 @@ uint64_t RetentionPolicy::Room(const std::string& spool) const {
 
 uint64_t RetentionPolicy::SegmentBytes(const std::string& spool) const {
   return std::clamp<uint64_t>(Room(spool) / 64, 16 * kKiB, 16 * kMiB);
+}
+
+void RemoveTask(const std::string& task_directory) {
+  for (const std::string& name : ListDirectory(task_directory).value_or(std::vector<std::string>())) {
+    unlink(absl::StrCat(task_directory, "/", name).c_str());
+  }
+  rmdir(task_directory.c_str());
 }
 
 bool ExecutorIsAlive(const std::string& task_directory) {

@@ -34,6 +34,8 @@ struct SpoolUse {
 std::set<std::string> EnforceRetention(const std::string& spool, const RetentionPolicy& policy,
                                        const SpoolUse& use);
 
+void RemoveTask(const std::string& task_directory);
+
 bool ExecutorIsAlive(const std::string& task_directory);
 
 }  // namespace coord::spool

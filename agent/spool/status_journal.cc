@@ -1,5 +1,6 @@
 #include "agent/spool/status_journal.h"
 
+#include <cstdio>
 #include <cstring>
 
 #include "agent/spool/layout.h"
@@ -8,12 +9,18 @@
 namespace coord::spool {
 
 absl::Status ReserveStatus(const std::string& task_directory, size_t ranks) {
-  const std::string path = task_directory + kStatusFile;
+  const std::string path = task_directory + kUnusedStatusFile;
   ASSIGN_OR_RETURN(const Fd file, OpenFile(path, O_WRONLY | O_CREAT));
   const auto bytes = static_cast<off_t>((16 + 8 * ranks) * kKiB);
   const bool full = fallocate(file.get(), FALLOC_FL_KEEP_SIZE, 0, bytes) != 0 &&
                     (errno == ENOSPC || errno == EDQUOT);
   return full ? ErrnoError("cannot create " + path) : absl::OkStatus();
+}
+
+absl::Status BeginStatus(const std::string& task_directory) {
+  const std::string path = task_directory + kStatusFile;
+  if (rename((task_directory + kUnusedStatusFile).c_str(), path.c_str()) == 0) return absl::OkStatus();
+  return ErrnoError("cannot create " + path);
 }
 
 absl::Status AppendStatus(const std::string& task_directory, const v1::TaskStatus& status) {
@@ -34,7 +41,8 @@ std::optional<v1::TaskStatus> ReadNewStatus(const std::string& task_directory, s
   uint32_t length = 0;
   for (absl::string_view rest = news; rest.size() >= sizeof length;) {
     std::memcpy(&length, rest.data(), sizeof length);
-    if (rest.size() < sizeof length + length) break;
+    // A loss of power can leave zeros at the end of a file.
+    if (length == 0 || rest.size() < sizeof length + length) break;
     latest = rest.substr(sizeof length, length);
     rest.remove_prefix(sizeof length + length);
     offset += sizeof length + length;

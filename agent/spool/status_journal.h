@@ -13,6 +13,9 @@ namespace coord::spool {
 // Sets disk space aside, so that the task can still say how it ended when the disk is full.
 absl::Status ReserveStatus(const std::string& task_directory, size_t ranks);
 
+// For the executor, before it starts anything.
+absl::Status BeginStatus(const std::string& task_directory);
+
 absl::Status AppendStatus(const std::string& task_directory, const v1::TaskStatus& status);
 
 // The latest status past `offset`, if there is one. Advances `offset` beyond it.

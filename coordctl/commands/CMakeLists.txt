@@ -1,5 +1,6 @@
 coord_library(coordctl_commands
   SOURCES bench.cc test_options.cc
+          backup.cc events.cc
           command.cc describe.cc foreign.cc jobs.cc launch.cc logs.cc nodes.cc
           output_options.cc ranktable.cc remote_options.cc status.cc stop.cc topo.cc version.cc
           wait.cc

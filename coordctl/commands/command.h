@@ -40,6 +40,8 @@ void DeclareJob(Flags& flags, uint64_t& job);
 absl::StatusOr<v1::Job> AwaitJob(Session& session, uint64_t job);
 
 std::unique_ptr<Command> MakeBench();
+std::unique_ptr<Command> MakeBackup();
+std::unique_ptr<Command> MakeEvents();
 std::unique_ptr<Command> MakeJobs();
 std::unique_ptr<Command> MakeLaunch();
 std::unique_ptr<Command> MakeLogs();

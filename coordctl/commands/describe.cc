@@ -47,8 +47,10 @@ std::string StateWords(const v1::Job& job) {
 }
 
 std::string RunTime(const v1::Job& job) {
-  return FormatElapsed((job.has_ended_at() ? FromProto(job.ended_at()) : absl::Now()) -
-                       FromProto(job.submitted_at()));
+  const absl::Time end = job.has_ended_at() ? FromProto(job.ended_at()) : absl::Now();
+  // A clock has been set back.
+  if (end < FromProto(job.submitted_at())) return "-";
+  return FormatElapsed(end - FromProto(job.submitted_at()));
 }
 
 std::string LocalTime(const google::protobuf::Timestamp& time) {

@@ -17,6 +17,10 @@ bool MayHaveOutput(const v1::Job& job, int node_index) {
   return task.has_output() || (!HasRun(job.state()) && !task.ended());
 }
 
+absl::Time AttemptBegan(const v1::Job& job) {
+  return FromProto(job.failed_attempts().empty() ? job.submitted_at() : job.failed_attempts().rbegin()->ended_at());
+}
+
 bool MayRestart(const v1::Job& job) {
   return job.attempt() < job.spec().max_restarts() && !job.stop().for_good();
 }

@@ -14,6 +14,9 @@ bool HasRun(v1::JobState state);
 // False only if the task is known to have none.
 bool MayHaveOutput(const v1::Job& job, int node_index);
 
+// When the job was submitted, or its last attempt ended.
+absl::Time AttemptBegan(const v1::Job& job);
+
 // Whether another attempt would follow this one's failure.
 bool MayRestart(const v1::Job& job);
 

@@ -5,7 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "common/health/problem.h"
 #include "common/job/conventions.h"
-#include "common/time/time.h"
+#include "coordinator/job/attempts.h"
 
 namespace coord {
 namespace {
@@ -27,15 +27,14 @@ std::string Place(const v1::HealthProblem& problem, const v1::NodePlan& node) {
 }  // namespace
 
 void AssignBlame(v1::Job& job, absl::Span<const NodeHealth> nodes, const Inspection* inspection) {
-  const int64_t began_ns = absl::ToUnixNanos(
-      FromProto(job.failed_attempts().empty() ? job.submitted_at()
-                                              : job.failed_attempts().rbegin()->ended_at()));
+  const int64_t began_ns = absl::ToUnixNanos(AttemptBegan(job));
   std::vector<std::string> faults;
   std::vector<std::string> remarks;
   for (int i = 0; i < job.tasks_size(); ++i) {
     const v1::NodePlan& node = job.plan().nodes(i);
     if (nodes[i].lost && (!job.tasks(i).ended() || !job.tasks(i).error().empty()))
       faults.push_back(node.name() + " stopped answering");
+    if (job.tasks(i).error() == kHostRestarted) faults.push_back(node.name() + " has rebooted");
     if (nodes[i].topology == nullptr) continue;
     for (const v1::HealthProblem& problem : nodes[i].topology->health()) {
       if (!Concerns(problem, node)) continue;

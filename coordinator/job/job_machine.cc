@@ -13,6 +13,16 @@
 #include "coordinator/job/stall.h"
 
 namespace coord {
+namespace {
+
+bool IsOlder(const v1::TaskStatus& status, const v1::TaskStatus& known) {
+  const auto exited = [](const v1::TaskStatus& task) {
+    return std::ranges::count(task.ranks(), v1::RANK_STATE_EXITED, &v1::RankStatus::state);
+  };
+  return !status.ended() && exited(status) < exited(known);
+}
+
+}  // namespace
 
 bool IsFinal(v1::JobState state) {
   return state >= v1::JOB_STATE_SUCCEEDED && state <= v1::JOB_STATE_TIMED_OUT;
@@ -56,7 +66,7 @@ JobMachine::JobMachine(v1::Job job, Instant now, absl::Duration age)
 
 void JobMachine::OnTaskStatus(int node, v1::TaskStatus status, Instant now) {
   v1::TaskStatus& task = *job_.mutable_tasks(node);
-  if (IsFinal(state()) || task.ended()) return;
+  if (IsFinal(state()) || task.ended() || IsOlder(status, task)) return;
   if (task.started()) status.set_started(true);
   unstarted_count_ -= status.started() && !task.started() ? 1 : 0;
   unended_count_ -= status.ended() ? 1 : 0;
@@ -70,6 +80,9 @@ void JobMachine::OnTaskStatus(int node, v1::TaskStatus status, Instant now) {
     no_stall_before_ = now + absl::ToChronoNanoseconds(FromProto(job_.spec().stall_timeout()));
 
   if (!task.error().empty()) BeginStopping(v1::JOB_STATE_FAILED, "a node failed");
+  // An earlier coordinator sent a stop, and died before it had stored that.
+  if (task.ended() && !task.started() && task.ranks().empty())
+    BeginStopping(v1::JOB_STATE_FAILED, "it was stopped before it had started");
   mpi_.Observe(task);
   if (mpi_.is_broken()) BeginStopping(v1::JOB_STATE_FAILED, "a rank failed");
   for (const v1::RankStatus& rank : task.ranks()) {

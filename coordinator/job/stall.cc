@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 #include "common/job/conventions.h"
 #include "common/job/failure_text.h"
 #include "common/text/display.h"
@@ -27,8 +28,8 @@ struct Group {
 
   std::string Describe() const {
     if (ranks.size() == 1) return absl::StrCat("rank ", ranks[0], " on ", *first_node, " ", doing);
-    return absl::StrCat("ranks ", Abbreviated(FormatIndexList(ranks), kLongestRankList), " each ",
-                        doing);
+    return absl::StrCat("ranks ", Abbreviated(FormatIndexList(ranks), kLongestRankList), " ",
+                        absl::StrReplaceAll(doing, {{"was ", "were "}}));
   }
 };
 

@@ -11,6 +11,7 @@ coord_library(coordinator_service
     notification.cc
     output_relay.cc
     planning.cc
+    records.cc
     replacement.cc
     room.cc
     run.cc
@@ -23,4 +24,5 @@ coord_library(coordinator_service
     coordinator_store
     proto_cluster_service
     proto_health
+    proto_records_service
     proto_wireup)

@@ -24,6 +24,7 @@ Coordinator::Coordinator(EventLoop& loop, Store& store, const Options& options)
               .lost =
                   [this](Fleet::Member& member) {
                     if (tethered_) return GiveUpOnTethered(member, "it has stopped answering");
+                    store_.Record(kSystem, "lose", member.name(), "silent for longer than the node timeout").IgnoreError();
                     for (auto& [id, follower] : followers_) follower.OnNodeLost(member);
                     relays_.OnNodeGone(member.name());
                     Run::OnNodeLost(member);

@@ -10,6 +10,7 @@
 #include "coordinator/service/fleet.h"
 #include "coordinator/service/follower.h"
 #include "coordinator/service/job_table.h"
+#include "coordinator/service/records.h"
 #include "coordinator/store/store.h"
 
 namespace coord {
@@ -73,6 +74,7 @@ class Coordinator {
   OutputRelays relays_;
   const Services services_;
   JobTable jobs_;
+  Records records_{services_, router_};
   uint64_t next_call_ = 0;
   std::map<uint64_t, Follower> followers_;
   std::map<uint64_t, Download> downloads_;

@@ -80,8 +80,7 @@ absl::Status Errand::Start() {
                             .finished = [this] { Finish(run_->job()); }});
   reservation_.emplace(services_.room, job);
   run_.emplace(services_.loop, services_.fleet, std::move(job), std::move(builder),
-               absl::ZeroDuration(),
-               Run::Observer{.task_changed =
+               Run::Ages{}, Run::Observer{.task_changed =
                                  [this](int node_index) {
                                    if (listener_.output) relay_->Consider(run_->job(), node_index);
                                  },

@@ -32,9 +32,10 @@ void ForEachSeat(Fleet::Member& member, const std::function<void(Fleet::Seat)>& 
 }  // namespace
 
 Run::Run(EventLoop& loop, Fleet& fleet, v1::Job job, std::optional<TaskBuilder> builder,
-         absl::Duration age, Observer observer)
+         Ages ages, Observer observer)
     : fleet_(fleet),
-      machine_(std::move(job), Now(), age),
+      ordered_(Now() - absl::ToChronoNanoseconds(ages.run)),
+      machine_(std::move(job), Now(), ages.job),
       builder_(std::move(builder)),
       observer_(std::move(observer)),
       timer_(loop, [this] { Apply([this] { machine_.OnTime(Now()); }); }) {
@@ -88,6 +89,7 @@ void Run::SendOrder(int node_index) {
   v1::TaskOrder& order = *message.mutable_order();
   order.set_run_id(job().run_id());
   order.set_goal(machine_.goal());
+  order.set_age_ns(std::chrono::nanoseconds(Now() - ordered_).count());
   if (order.goal() == v1::TaskOrder::GOAL_RUN && !status.started() && builder_) {
     *order.mutable_task() = builder_->Build(job(), node_index);
   }

@@ -20,9 +20,14 @@ class Run {
     Callback changed;
   };
 
+  struct Ages {
+    absl::Duration job;
+    absl::Duration run;  // Not 0 only after a restart of coordd.
+  };
+
   // Sends each node its order. Without a `builder`, a task that has yet to start fails.
   Run(EventLoop& loop, Fleet& fleet, v1::Job job, std::optional<TaskBuilder> builder,
-      absl::Duration age, Observer observer);
+      Ages ages, Observer observer);
   Run(const Run&) = delete;
   ~Run();
 
@@ -47,6 +52,7 @@ class Run {
   void SendOrder(int node_index);
 
   Fleet& fleet_;
+  const JobMachine::Instant ordered_;
   JobMachine machine_;
   const std::optional<TaskBuilder> builder_;
   const Observer observer_;

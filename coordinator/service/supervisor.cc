@@ -59,7 +59,7 @@ absl::Status Supervisor::Save(const v1::Job& job) {
                         absl::StrCat("status ", job.exit_code(), job.has_cause() ? ": " : "",
                                      job.cause().summary()));
   });
-  if (!last_save_->ok()) LogError("job ", job.id(), ": ", last_save_->message());
+  if (!last_save_->ok() && !unsaved_) LogError("job ", job.id(), ": ", last_save_->message());
   if (last_save_->ok() && IsFinal(job.state())) store.ErasePayload(job);
   return *last_save_;
 }
@@ -78,7 +78,10 @@ void Supervisor::Enter(v1::Job next, std::optional<TaskBuilder> builder) {
   // No one is told what a restart would forget. A tethered job does not outlive one anyway.
   if (!Save(next).ok() && services_.tether.empty()) {
     unsaved_ = std::move(next);
-    return save_timer_.Start(kSaveRetryDelay);
+    save_timer_.Start(kSaveRetryDelay);
+    job_.mutable_cause()->set_summary(
+        absl::StrCat("waiting until the coordinator can write: ", last_save_->message()));
+    return observer_(job_, -1);
   }
   unsaved_.reset();
   run_.reset();
@@ -120,11 +123,13 @@ absl::Status Supervisor::Stop(const std::string& reason, bool kill, bool force) 
 }
 
 void Supervisor::StartRun(std::optional<TaskBuilder> builder) {
+  Run::Ages ages{.job = Age()};
+  if (!builder) ages.run = absl::Now() - AttemptBegan(job_);
   if (!builder && request_) {
     absl::StatusOr<TaskBuilder> rebuilt = TaskBuilder::Create(job_, request_);
     if (rebuilt.ok()) builder = *std::move(rebuilt);
   }
-  run_.emplace(services_.loop, services_.fleet, job_, std::move(builder), Age(),
+  run_.emplace(services_.loop, services_.fleet, job_, std::move(builder), ages,
                Run::Observer{.task_changed = [this](int index) { observer_(run_->job(), index); },
                              .changed = [this] { OnRunChanged(); }});
 }
@@ -132,8 +137,9 @@ void Supervisor::StartRun(std::optional<TaskBuilder> builder) {
 void Supervisor::OnRunChanged() {
   if (unsaved_) return;
   if (IsFinal(run_->job().state())) {
-    job_.set_state(v1::JOB_STATE_STOPPING);
     v1::Job ended = run_->job();
+    *job_.mutable_tasks() = ended.tasks();
+    job_.set_state(v1::JOB_STATE_STOPPING);
     if (ended.state() == v1::JOB_STATE_FAILED) Blame(ended, nullptr);
     return EndAttempt(std::move(ended));
   }

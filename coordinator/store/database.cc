@@ -66,6 +66,29 @@ absl::Status Database::Transaction(const std::function<absl::Status()>& work) {
   return status;
 }
 
+Database::Copy::Copy(Database target)
+    : target_(std::move(target)), backup_(nullptr, sqlite3_backup_finish) {}
+
+absl::StatusOr<std::unique_ptr<Database::Copy>> Database::Copy::Begin(Database& source,
+                                                                      const std::string& path) {
+  ASSIGN_OR_RETURN(Database target, Open(path));
+  // The copy is worth nothing after a crash, and syncing it would hold up the loop.
+  RETURN_IF_ERROR(target.RunScript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF"));
+  std::unique_ptr<Copy> copy(new Copy(std::move(target)));
+  copy->backup_.reset(
+      sqlite3_backup_init(copy->target_.handle_.get(), "main", source.handle_.get(), "main"));
+  if (!copy->backup_) return copy->target_.Error();
+  return copy;
+}
+
+absl::StatusOr<bool> Database::Copy::Step() {
+  constexpr int kPages = 256;
+  const int result = sqlite3_backup_step(backup_.get(), kPages);
+  if (result == SQLITE_OK || result == SQLITE_DONE) return result == SQLITE_DONE;
+  return absl::InternalError(
+      absl::StrCat("cannot write ", target_.path_, ": ", sqlite3_errstr(result)));
+}
+
 absl::Status Database::Error() const {
   return absl::InternalError(
       absl::StrCat("cannot use ", path_, ": ", sqlite3_errmsg(handle_.get())));

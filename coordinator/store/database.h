@@ -9,6 +9,7 @@
 #include "common/status/status.h"
 
 struct sqlite3;
+struct sqlite3_backup;
 struct sqlite3_stmt;
 
 namespace coord {
@@ -25,6 +26,7 @@ class Database {
    private:
     sqlite3_stmt* statement_;
   };
+  class Copy;
   using Parameter = std::variant<int64_t, absl::string_view>;
 
   // Creates a private file if there is none.
@@ -44,6 +46,21 @@ class Database {
 
   std::string path_;
   std::unique_ptr<sqlite3, int (*)(sqlite3*)> handle_;
+};
+
+// Makes a consistent copy of a database, in steps between which that can be used.
+class Database::Copy {
+ public:
+  static absl::StatusOr<std::unique_ptr<Copy>> Begin(Database& source, const std::string& path);
+
+  // Returns whether the copy is complete.
+  absl::StatusOr<bool> Step();
+
+ private:
+  explicit Copy(Database target);
+
+  Database target_;
+  std::unique_ptr<sqlite3_backup, int (*)(sqlite3_backup*)> backup_;
 };
 
 }  // namespace coord

@@ -22,10 +22,14 @@ CREATE INDEX active_jobs ON jobs (id) WHERE active;
 constexpr char kFormat2[] = R"(
 ALTER TABLE jobs ADD COLUMN request BLOB;  -- USER/REQUEST-ID
 CREATE INDEX job_requests ON jobs (request);
+ALTER TABLE jobs ADD COLUMN ended INTEGER;  -- Counts up as jobs end.
+UPDATE jobs SET ended = id WHERE NOT active;
+CREATE INDEX ended_jobs ON jobs (ended);
 
 CREATE TABLE events (
   id INTEGER PRIMARY KEY AUTOINCREMENT, time_ns INTEGER NOT NULL,
   actor BLOB NOT NULL, action BLOB NOT NULL, subject BLOB NOT NULL, detail BLOB NOT NULL);
+CREATE INDEX event_subjects ON events (subject);
 
 -- The blob is a coord.v1.Exclusion.
 CREATE TABLE exclusions (

@@ -5,14 +5,16 @@
 #include "common/os/clock.h"
 #include "common/os/file.h"
 #include "common/os/host.h"
+#include "common/text/display.h"
 #include "coordinator/job/job_machine.h"
 #include "coordinator/store/schema.h"
 
 namespace coord {
 namespace {
 
-constexpr int64_t kJobsKept = 10'000;
+constexpr size_t kLongestDetail = 500;
 constexpr int64_t kEventsKept = 100'000;
+constexpr int64_t kEventsBetweenTrims = 1024;
 
 std::string RequestKey(const v1::Job& job) {
   return job.request_id().empty() ? "" : absl::StrCat(job.user(), "/", job.request_id());
@@ -28,8 +30,8 @@ const std::string& PayloadName(const v1::Job& job) {
 std::string NewRunId(uint64_t job) { return absl::StrCat(job, "-", RandomHex(8)); }
 
 absl::StatusOr<Store> Store::Open(const std::string& directory, Kind kind) {
-  ASSIGN_OR_RETURN(Database database, Database::Open(directory + "/coord.db"));
-  Store store(std::move(database), kind == Kind::kCluster ? directory + "/payloads" : "");
+  ASSIGN_OR_RETURN(Database database, Database::Open(absl::StrCat(directory, "/", kFile)));
+  Store store(std::move(database), directory, kind == Kind::kCluster ? directory + "/payloads" : "");
   RETURN_IF_ERROR(store.Prepare(kind));
   if (kind == Kind::kCluster) RETURN_IF_ERROR(store.EraseStrayPayloads());
   return store;
@@ -62,17 +64,31 @@ absl::Status Store::AddJob(v1::Job& job, const google::protobuf::Message& payloa
                                 [&](const Database::Row& row) { job.set_id(row.Integer(0)); }));
   job.set_run_id(NewRunId(job.id()));
   RETURN_IF_ERROR(UpdateJob(job));
-  RETURN_IF_ERROR(database_.Run("DELETE FROM jobs WHERE id <= ? AND NOT active",
-                                {static_cast<int64_t>(job.id()) - kJobsKept}));
   if (payloads_.empty()) return absl::OkStatus();
   return WriteFileDurably(PayloadPath(job), payload.SerializeAsString());
 }
 
 absl::Status Store::UpdateJob(const v1::Job& job) {
   const bool active = !IsFinal(job.state());
-  return database_.Run("UPDATE jobs SET active = ?, summary = ?, job = ? WHERE id = ? AND active",
+  RETURN_IF_ERROR(database_.Run("UPDATE jobs SET active = ?, summary = ?, job = ? WHERE id = ? AND active",
                        {int64_t{active}, Summary(job).SerializeAsString(), job.SerializeAsString(),
-                        static_cast<int64_t>(job.id())});
+static_cast<int64_t>(job.id())}));
+  return active ? absl::OkStatus() : AddToHistory(job);
+}
+
+// By when they ended, or a job of a month would be forgotten as soon as it had.
+absl::Status Store::AddToHistory(const v1::Job& job) {
+  int64_t forget_up_to = 0;
+  RETURN_IF_ERROR(database_.Run(
+      "UPDATE jobs SET ended = (SELECT coalesce(max(ended), 0) + 1 FROM jobs)"
+      " WHERE id = ? AND ended IS NULL RETURNING ended",
+      {static_cast<int64_t>(job.id())},
+      [&](const Database::Row& row) { forget_up_to = row.Integer(0) - jobs_kept_; }));
+  if (forget_up_to <= 0) return absl::OkStatus();
+  RETURN_IF_ERROR(database_.Run(
+      "DELETE FROM events WHERE subject IN (SELECT CAST('job ' || id AS BLOB) FROM jobs"
+      " WHERE ended <= ?)", {forget_up_to}));
+  return database_.Run("DELETE FROM jobs WHERE ended <= ?", {forget_up_to});
 }
 
 absl::StatusOr<std::vector<v1::Job>> Store::QueryJobs(
@@ -109,8 +125,8 @@ absl::StatusOr<std::vector<v1::Job>> Store::ActiveJobs() {
 absl::StatusOr<std::vector<v1::Job>> Store::ListJobs(uint32_t finished) {
   return QueryJobs(
       "SELECT summary FROM jobs WHERE id IN (SELECT id FROM jobs WHERE active UNION ALL"
-      " SELECT id FROM (SELECT id FROM jobs WHERE NOT active ORDER BY id DESC LIMIT ?)) ORDER BY "
-      "id",
+      " SELECT id FROM (SELECT id FROM jobs WHERE ended > 0 ORDER BY ended DESC LIMIT ?))"
+      " ORDER BY id",
       {int64_t{finished}});
 }
 
@@ -134,10 +150,12 @@ absl::Status Store::Record(absl::string_view actor, absl::string_view action,
   RETURN_IF_ERROR(database_.Run(
       "INSERT INTO events (time_ns, actor, action, subject, detail) VALUES (?, ?, ?, ?, ?)"
       " RETURNING id",
-      {WallNanos(), actor, action, subject, detail},
+      {WallNanos(), actor, action, subject, Abbreviated(detail, kLongestDetail)},
       [&](const Database::Row& row) { id = row.Integer(0); }));
-  if (id <= kEventsKept) return absl::OkStatus();
-  return database_.Run("DELETE FROM events WHERE id <= ?", {id - kEventsKept});
+  if (id % kEventsBetweenTrims != 0) return absl::OkStatus();
+  return database_.Run(
+      "DELETE FROM events WHERE id <= (SELECT id FROM events ORDER BY id DESC LIMIT 1 OFFSET ?)",
+      {kEventsKept});
 }
 
 absl::StatusOr<std::vector<Store::Node>> Store::Nodes() {

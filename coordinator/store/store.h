@@ -22,13 +22,21 @@ class Store {
   // and it keeps no payloads, since none of its jobs outlives a restart.
   enum class Kind { kCluster, kShared };
 
+  static constexpr char kFile[] = "coord.db";
+  // As many as each node keeps the output of.
+  static constexpr uint32_t kJobsKept = 1000;
+
   static absl::StatusOr<Store> Open(const std::string& directory, Kind kind);
+
+  const std::string& directory() const { return directory_; }
+  // How many finished jobs are remembered, with their events.
+  void set_jobs_kept(uint32_t count) { jobs_kept_ = count; }
 
   absl::Status Transaction(const std::function<absl::Status()>& work) {
     return database_.Transaction(work);
   }
 
-  // Gives `job` its id and run id, and forgets the oldest finished jobs. Call it in a transaction.
+  // Gives `job` its id and run id. Call it in a transaction.
   absl::Status AddJob(v1::Job& job, const google::protobuf::Message& payload);
   absl::Status UpdateJob(const v1::Job& job);
   // Once the job's end is stored.
@@ -62,17 +70,20 @@ class Store {
   absl::Status RemoveNode(const std::string& name);
 
  private:
-  Store(Database database, std::string payloads)
-      : database_(std::move(database)), payloads_(std::move(payloads)) {}
+  Store(Database database, std::string directory, std::string payloads)
+      : database_(std::move(database)), directory_(std::move(directory)), payloads_(std::move(payloads)) {}
 
   absl::Status Prepare(Kind kind);
   absl::Status EraseStrayPayloads();
+  absl::Status AddToHistory(const v1::Job& job);
   absl::StatusOr<std::vector<v1::Job>> QueryJobs(
       const char* query, std::initializer_list<Database::Parameter> parameters);
   std::string PayloadPath(const v1::Job& job) const;
 
   Database database_;
+  std::string directory_;
   std::string payloads_;  // Empty in a shared store.
+  uint32_t jobs_kept_ = kJobsKept;
 };
 
 }  // namespace coord

@@ -45,3 +45,7 @@ function(fake_collectives name directory runtime collectives)
 endfunction()
 fake_collectives(fake_nccl nvidia libcuda.so.1 libnccl.so.2)
 fake_collectives(fake_hccl ascend libascendcl.so libhccl.so)
+
+add_library(shifted_clock SHARED shifted_clock.cc)
+set_target_properties(shifted_clock PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${fakes})
+add_dependencies(fakes shifted_clock)

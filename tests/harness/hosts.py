@@ -51,17 +51,19 @@ class Namespace:
                 continue
         return [pid for pid in found if pid != self.pid]
 
-    def kill_all(self):
-        def empty():
-            pids = self.pids()
-            for pid in pids:
-                try:
-                    os.kill(pid, signal.SIGKILL)
-                except ProcessLookupError:
-                    continue
-            return not pids
+    def _signal_all(self, number):
+        pids = self.pids()
+        for pid in pids:
+            try:
+                os.kill(pid, number)
+            except ProcessLookupError:
+                continue
+        return pids
 
-        wait_until(empty, f"{self.name} is empty")
+    def kill_all(self):
+        """None of them lives to see another die."""
+        self._signal_all(signal.SIGSTOP)
+        wait_until(lambda: not self._signal_all(signal.SIGKILL), f"{self.name} is empty")
 
     def close(self):
         self.kill_all()
