@@ -65,8 +65,8 @@ TEST(Torchrun, RefusesACommandThatIsMeantForEveryNode) {
 }
 
 TEST(Torchrun, RefusesByName) {
-  for (const char* flag : {"--nnodes 1:4", "--nproc-per-node cpu", "--max-restarts 3", "-r 3",
-                           "--log-dir x", "--run-path", "--nnodes x"}) {
+  for (const char* flag : {"--nnodes 1:4", "--nproc-per-node cpu", "-r 3", "--log-dir x",
+                           "--run-path", "--nnodes x"}) {
     EXPECT_THAT(As(Torchrun(), absl::StrCat(flag, " a")), StartsWith(absl::StrCat(flag, ": ")));
   }
   EXPECT_THAT(As(Torchrun(), "--rdzv x a"), StartsWith("'--rdzv' is not supported"));

@@ -1,0 +1,128 @@
+"""Reboots, full disks and clock jumps each end in a true state and a clear message."""
+import shutil
+import signal
+
+from harness.campaign import Campaign
+from harness.cluster import Cluster, finish
+from harness.faults import Clock, SmallDisk, cut_power
+from harness.processes import read_pids, wait_until
+
+UNTIL_GO = ["sh", "-c", "echo $RANK >> starts; echo up; until [ -e go ]; do sleep 0.02; done"]
+
+
+def test_a_short_campaign(network, tmp):
+    campaign = Campaign(network, tmp, seed=1)
+    campaign.run(faults=40, per_round=20)
+    assert len(campaign.faults) >= 6 and campaign.outcomes["succeeded"] > 0
+
+
+def test_a_reboot_fails_the_job_and_is_named(four_hosts, pids):
+    launch = four_hosts.start("launch", "--nodes", 2, "sh", "-c", f"touch {pids}/$$; sleep 300")
+    read_pids(pids, 2)
+    cut_power(four_hosts.agents["h2"])
+    four_hosts.agents["h2"].start()
+    result = finish(launch)
+    assert result.code == 125 and "node h2: the host has restarted" in result.cause
+    assert "The hardware is to blame" in result.cause
+
+
+def test_a_rank_is_not_started_again_though_its_record_went_with_the_power(four_hosts, tmp):
+    agent = four_hosts.agents["h1"]
+    agent.process.send_signal(signal.SIGSTOP)
+    job = four_hosts.detach("--hosts", "h1", *UNTIL_GO)
+    cut_power(agent)
+    agent.start()
+    result = four_hosts.run("wait", job)
+    assert result.code == 125 and "the host has restarted" in result.cause
+    assert not (tmp / "starts").exists()
+
+
+def test_a_start_that_the_agent_did_not_live_to_finish_is_made_again(cluster, tmp):
+    agent = cluster.agents["n1"]
+    agent.process.send_signal(signal.SIGSTOP)
+    job = cluster.detach("--hosts", "n1", "sh", "-c", "echo $RANK >> starts")
+    agent.kill()
+    half_made = agent.state / "tasks" / cluster.json("status", job)["run_id"]
+    half_made.mkdir()
+    (half_made / "status.unused").touch()
+    agent.start()
+    cluster.ok("wait", job)
+    assert (tmp / "starts").read_text() == "0\n"
+
+
+def test_a_coordinator_with_a_full_disk_holds_what_it_cannot_store(four_hosts, tmp):
+    disk = SmallDisk(four_hosts.coordd)
+    four_hosts.await_nodes("h1", "READY")
+    launch = four_hosts.start("launch", *UNTIL_GO)
+    assert launch.stdout.readline() == b"[0] up\n"
+    four_hosts.await_state(1, "RUNNING")
+    disk.fill()
+    refusal = four_hosts.run("launch", "true")
+    assert refusal.code == 125 and ("is full" in refusal.err or "No space" in refusal.err)
+    (tmp / "go").touch()
+    wait_until(lambda: "until the coordinator can write" in four_hosts.ok("status", 1).out, "held")
+    disk.empty()
+    assert finish(launch).code == 0
+    four_hosts.ok("launch", "true")
+
+
+def test_a_jump_of_the_wall_clock_moves_no_timeout(tmp):
+    clock = Clock(tmp / "clock")
+    with Cluster(tmp) as cluster:
+        cluster.coordd.kill()
+        cluster.coordd.env = clock.env
+        cluster.coordd.start()
+        cluster.add("n1", env=clock.env)
+        job = cluster.detach("--timeout", "10m", "--stall-timeout", "10m", *UNTIL_GO)
+        cluster.await_state(job, "RUNNING")
+        clock.shift(3600)
+        for daemon in cluster.coordd, cluster.agents["n1"]:
+            daemon.await_log("the wall clock has jumped forward by 1h;")
+        assert "jumped forward" in cluster.ok("events").out and cluster.state(job) == "RUNNING"
+        (tmp / "go").touch()
+        cluster.ok("wait", job)
+
+
+def test_a_launch_that_waits_for_room_rides_out_a_restart(cluster, tmp):
+    cluster.agents["n2"].kill()
+    cluster.await_nodes("n2", "DISCONNECTED")
+    launch = cluster.start("launch", "--wait", "--nodes", 2, "echo", "ran")
+    assert b"waiting for room" in launch.stderr.readline()
+    cluster.coordd.kill()
+    cluster.coordd.start()
+    cluster.agents["n2"].start()
+    assert finish(launch).by_rank() == {0: ["ran"], 1: ["ran"]}
+    assert len(cluster.json("jobs")["jobs"]) == 1
+
+
+def test_a_backup_restores_nodes_jobs_and_credentials(cluster, tmp):
+    cluster.run("launch", "sh", "-c", "echo kept; exit 5")
+    running = cluster.detach("-e", "TOKEN", *UNTIL_GO, env={"TOKEN": "hunter2"})
+    cluster.await_state(running, "RUNNING")
+    cluster.ok("backup", "copy")
+    assert "exists" in cluster.run("backup", "copy").err
+    for path in [tmp / "copy", *(tmp / "copy").iterdir()]:
+        assert path.stat().st_mode & 0o077 == 0
+        assert path.is_dir() or b"hunter2" not in path.read_bytes()
+
+    cluster.coordd.kill()
+    shutil.rmtree(cluster.coordd.state)
+    (tmp / "copy").rename(cluster.coordd.state)
+    cluster.coordd.start()
+    cluster.await_nodes("n1 n2", "READY")
+    assert cluster.run("wait", 1).code == 5 and cluster.ok("logs", 1).out == "[0] kept\n"
+    (tmp / "go").touch()
+    cluster.ok("wait", running)
+    assert (tmp / "starts").read_text() == "0\n"
+
+
+def test_the_event_log_says_who_did_what(cluster):
+    cluster.ok("launch", "true")
+    cluster.ok("stop", cluster.detach("sleep", 300))
+    user = cluster.json("status", 2)["user"]
+    events = cluster.json("events", "--job", 2)["events"]
+    assert [(event["actor"], event["action"], event["detail"]) for event in events] == [
+        (user, "launch", "1 rank on 1 node"),
+        (user, "stop", ""),
+        ("(coord)", "end", f"status 143: stopped by {user}"),
+    ]

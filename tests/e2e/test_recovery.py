@@ -1,0 +1,186 @@
+"""Restarts, blame, preflight checks, stalls and notifications."""
+import re
+import signal
+
+import pytest
+
+from harness.cards import Cards
+from harness.cluster import Cluster, finish
+from harness.faults import cut_power
+from harness.processes import PYTHON, ROOT, is_alive, wait_until
+
+FAIL_TWICE = 'echo "try $COORD_ATTEMPT of $TORCHELASTIC_MAX_RESTARTS"; [ $COORD_ATTEMPT = 2 ]'
+
+# examples/train.py, whose first attempt hangs once it has saved step 20.
+TRAIN_AND_HANG = f"""
+import os, runpy, sys, time, torch
+step, steps = torch.optim.SGD.step, []
+def slow_step(*arguments):
+    steps.append(1)
+    while len(steps) > 21 and os.environ["COORD_ATTEMPT"] == "0":
+        open("halfway", "w").close()
+        if os.path.exists("crash" + os.environ["RANK"]):
+            raise RuntimeError("CUDA error: unspecified launch failure")
+        time.sleep(0.05)
+    return step(*arguments)
+torch.optim.SGD.step = slow_step
+sys.argv = ["train.py", "--steps", "40", "--checkpoint", "state.pt"]
+runpy.run_path("{ROOT}/examples/train.py", run_name="__main__")
+"""
+
+
+def steps_of(result):
+    return [int(step) for step in re.findall(r"step +(\d+)", result.out)]
+
+
+def placed(cluster, job):
+    nodes = cluster.json("status", job)["plan"]["nodes"]
+    return {node["name"]: [card["index"] for card in node["cards"]] for node in nodes}
+
+
+@pytest.fixture
+def cards(empty_cluster, tmp):
+    """The four cards of the cluster's one node."""
+    cards = Cards(tmp / "cards", "nvidia", "cards=4")
+    empty_cluster.add("n1", env=cards.env)
+    return cards
+
+
+def test_a_job_that_loses_a_host_finishes_on_a_spare(network, tmp):
+    with Cluster(tmp, "--node-timeout", "4s", host=network.head) as cluster:
+        cluster.add_hosts(network.hosts[:3])
+        flags = ["--nodes", 2, "--max-restarts", 1, "--grace", "2s"]
+        launch = cluster.start("launch", *flags, PYTHON, "-c", TRAIN_AND_HANG)
+        wait_until((tmp / "halfway").exists, "the first attempt is under way", 200)
+        cut_power(cluster.agents["h2"])
+        result = finish(launch, 200)
+        assert result.code == 0 and steps_of(result) == [1, 20, 40], result
+        assert re.search("The hardware is to blame:\n +h2 stopped answering", result.err)
+        assert list(placed(cluster, 1)) == ["h1", "h3"]
+
+
+def test_a_job_that_loses_a_card_finishes_on_a_spare(empty_cluster, cards, tmp):
+    flags = ["--ranks-per-node", 2, "--max-restarts", 1]
+    launch = empty_cluster.start("launch", *flags, PYTHON, "-c", TRAIN_AND_HANG)
+    wait_until((tmp / "halfway").exists, "the first attempt is under way", 200)
+    assert placed(empty_cluster, 1) == {"n1": [0, 1]}
+    cards.set("cards=4 lost=1")
+    (tmp / "crash1").touch()
+    result = finish(launch, 200)
+    assert result.code == 0 and steps_of(result) == [1, 20, 40], result
+    assert re.search("The hardware is to blame:\n +n1 card 1", result.err), result
+    assert 1 not in placed(empty_cluster, 1)["n1"]
+    assert "quarantined" in empty_cluster.run("health").out
+
+
+def test_a_card_that_only_a_collective_shows_up_is_found_and_replaced(empty_cluster, cards):
+    cards.set("cards=4 dead=1")
+    on_card_1 = "case $CUDA_VISIBLE_DEVICES in *GPU-00000001*) exit 1;; esac"
+    result = empty_cluster.ok(
+        "launch", "--ranks-per-node", 3, "--max-restarts", 1, "sh", "-c", on_card_1
+    )
+    assert "The hardware is to blame" in result.err
+    assert placed(empty_cluster, 1) == {"n1": [0, 2, 3]}
+
+
+def test_preflight_swaps_a_bad_card_or_refuses_to_start(empty_cluster, cards, tmp):
+    cards.set("cards=4 wrong=1")
+    flags = ["launch", "--preflight", "--ranks-per-node", 3]
+    assert "the preflight check moved the job" in empty_cluster.ok(*flags, "true").err
+    assert placed(empty_cluster, 1) == {"n1": [0, 2, 3]}
+    cards.set("cards=4 wrong=1,2")
+    result = empty_cluster.run(*flags, "touch", "ran")
+    assert result.code == 125 and "there is no spare" in result.cause, result
+    assert "The hardware is to blame" in result.cause and not (tmp / "ran").exists()
+
+
+def test_attempts_follow_each_other_and_keep_their_output(either):
+    result = either.ok("launch", "--cards", "none", "--max-restarts", 3, "sh", "-c", FAIL_TWICE)
+    lines = [f"[0] try {attempt} of 3\n" for attempt in range(3)]
+    assert result.out == either.ok("logs", 1).out == "".join(lines)
+    assert result.err.count("The program is to blame") == 2
+    assert either.ok("logs", "--attempt", 1, 1).out == lines[1]
+    assert "has no attempt 3" in either.run("logs", "--attempt", 3, 1).err
+    assert "after 2 of at most 3 restarts" in either.ok("status", 1).out
+
+
+def test_the_last_words_of_each_attempt_outlive_the_host(cluster):
+    script = "echo oops $COORD_ATTEMPT >&2; exit 3"
+    assert cluster.run("launch", "--max-restarts", 1, "sh", "-c", script).code == 3
+    cluster.agents["n1"].kill()
+    cluster.coordd.kill()
+    cluster.coordd.start()
+    cluster.await_nodes("n2", "READY")
+    status = cluster.ok("status", 1).out
+    assert "oops 0" in status and "oops 1" in status
+
+
+def test_what_cannot_help_is_not_restarted(cluster):
+    assert cluster.run("launch", "--max-restarts", 5, "no-such-program").code == 127
+    assert cluster.run("launch", "--max-restarts", 5, "--timeout", "1s", "sleep", 300).code == 124
+    cluster.ok("stop", cluster.detach("--max-restarts", 5, "sleep", 300))
+    assert [job["attempt"] for job in cluster.json("jobs")["jobs"]] == [0, 0, 0]
+
+
+def test_a_restart_waits_for_room_across_a_restart_of_the_coordinator(cluster, tmp):
+    script = "until [ -e go ]; do sleep 0.02; done; [ $COORD_ATTEMPT = 1 ]"
+    jobs = [cluster.detach("--nodes", 2, "--max-restarts", 1, "sh", "-c", script) for _ in "ab"]
+    cluster.ok("drain", "n2")
+    (tmp / "go").touch()
+    for job in jobs:
+        wait_until(lambda: "n2: it is drained" in cluster.ok("status", job).out, "it waits")
+    cluster.coordd.kill()
+    cluster.coordd.start()
+    cluster.await_nodes("n1 n2", "READY")
+    cluster.ok("stop", jobs[0])
+    cluster.ok("undrain", "n2")
+    assert [cluster.run("wait", job).code for job in jobs] == [143, 0]
+
+
+def test_a_stall_names_the_rank_that_stands_out(cluster):
+    script = "echo step 1; [ $RANK = 2 ] && { echo loading >&2; kill -STOP $$; }; sleep 300"
+    shape = ["--nodes", 2, "--ranks-per-node", 2]
+    result = cluster.run("launch", *shape, "--stall-timeout", "2s", "sh", "-c", script)
+    assert result.code == 124, result
+    assert "for 2s; rank 2 on n2 was suspended; ranks 0-1,3 were sleeping" in result.cause
+    assert "loading" in result.cause and "stopped while suspended" in cluster.ok("status", 1).out
+
+
+def test_one_rank_that_prints_keeps_a_job_alive(cluster, tmp):
+    script = """
+        [ $RANK = 1 ] && { sleep 5; touch go; exit; }
+        until [ -e go ]; do echo; sleep 0.1; done"""
+    cluster.ok("launch", "--nodes", 2, "--stall-timeout", "3s", "sh", "-c", script)
+
+
+def test_a_stall_is_a_failure_like_any_other(local, tmp):
+    (tmp / "job.yaml").write_text(
+        "stall_timeout: 1s\nmax_restarts: 1\ncards: none\n"
+        'on_failure: echo "$COORD_JOB_ID $COORD_ATTEMPT $COORD_BLAME $COORD_WILL_RESTART" >> told\n'
+    )
+    assert local.run("launch", "-f", "job.yaml", "sleep", 300).code == 124
+    assert (tmp / "told").read_text() == "1 0 program 1\n1 1 program 0\n"
+
+
+def test_the_cause_reaches_the_notification_as_text(cluster, tmp):
+    notify = 'printf %s "$HOOK $COORD_CAUSE" > told; exit 9'
+    script = "echo '$(touch injected)' >&2; exit 3"
+    result = cluster.run("launch", "--on-failure", notify, "sh", "-c", script, env={"HOOK": "url"})
+    assert result.code == 3 and "the on-failure command of attempt 0 failed" in result.err
+    told = (tmp / "told").read_text()
+    assert told.startswith("url rank 0 on n1 exited with status 3") and "$(touch" in told
+    cluster.ok("launch", "--on-failure", "touch injected", "true")
+    assert not (tmp / "injected").exists()
+
+
+def test_a_frozen_agent_costs_an_attempt_and_its_ranks_are_stopped_later(tmp, pids):
+    script = f"[ $COORD_ATTEMPT = 1 ] || {{ touch {pids}/$RANK-$$; exec sleep 300; }}"
+    with Cluster(tmp, "--node-timeout", "4s") as cluster:
+        job = cluster.add("n1 n2 n3").detach("--nodes", 2, "--max-restarts", 1, "sh", "-c", script)
+        [left] = wait_until(lambda: list(pids.glob("1-*")), "rank 1 has started")
+        cluster.await_state(job, "RUNNING")
+        cluster.agents["n2"].process.send_signal(signal.SIGSTOP)
+        cluster.ok("wait", job)
+        assert list(placed(cluster, job)) == ["n1", "n3"] and is_alive(left.name[2:])
+        cluster.agents["n2"].process.send_signal(signal.SIGCONT)
+        wait_until(lambda: not is_alive(left.name[2:]), "the rank of the old attempt is gone")
