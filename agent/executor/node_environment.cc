@@ -140,7 +140,10 @@ absl::StatusOr<Variables> SourceScripts(const v1::Task& task, const NodeProbe& n
 
 // The job's command if that is a Python, and else the one that its scripts would find.
 std::string PythonOf(const v1::Program& program) {
-  const std::string& command = program.arguments(0);
+  const auto borrowed =
+      std::ranges::find(program.variables(), kJobCommandVariable, &v1::Variable::name);
+  const std::string& command =
+      borrowed == program.variables().end() ? program.arguments(0) : borrowed->value();
   absl::string_view name = absl::string_view(command).substr(command.rfind('/') + 1);
   const bool is_python = absl::ConsumePrefix(&name, "python") &&
                          name.find_first_not_of("0123456789.") == absl::string_view::npos;

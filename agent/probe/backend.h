@@ -67,7 +67,8 @@ inline v1::ProbeLibrary DescribeLibrary(void* library, const std::string& name,
   v1::ProbeLibrary description;
   description.set_name(name);
   description.set_version(version);
-  if (const link_map* loaded = nullptr; dlinfo(library, RTLD_DI_LINKMAP, &loaded) == 0)
+  const link_map* loaded = nullptr;
+  if (dlinfo(library, RTLD_DI_LINKMAP, static_cast<void*>(&loaded)) == 0)
     description.set_path(Printable(loaded->l_name));
   return description;
 }

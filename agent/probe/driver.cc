@@ -16,6 +16,9 @@ namespace {
 
 // Values pass through the host in pieces, so that it needs little memory at any size.
 constexpr uint64_t kPiece = uint64_t{1} << 18;
+// Timed calls are waited for in batches, which may be this much slower than the first call was.
+constexpr uint32_t kBatch = 100;
+constexpr uint32_t kMostSlowdown = 4;
 
 // Where a share of a call's output comes from.
 struct Source {
@@ -115,33 +118,40 @@ class Driver {
     const std::string doing = absl::StrCat(NameOf(collective), " of ", FormatBytes(shape.bytes()),
                                            in_place ? " in place" : "");
     // The first call also warms up: libraries connect lazily.
-    watchdog_.Enter(v1::PROBE_PHASE_RUNNING, StepDeadline(sweep_, shape.bytes()), doing);
+    const absl::Duration one_call = StepDeadline(sweep_, shape.bytes());
+    watchdog_.Enter(v1::PROBE_PHASE_RUNNING, one_call, doing);
     RETURN_IF_ERROR(WriteInput(call, shape));
-    RETURN_IF_ERROR(Repeat(call, 1));
+    ASSIGN_OR_RETURN(const absl::Duration first, Repeat(call, 1));
     ASSIGN_OR_RETURN(uint64_t wrong, CountWrong(call, shape));
 
-    watchdog_.Enter(v1::PROBE_PHASE_RUNNING,
-                    StepDeadline(sweep_, shape.bytes() * sweep_.iterations()), doing);
     // In place, each call feeds on the last one's result, and the sums soon overflow.
     const bool checks_again = !in_place;
+    watchdog_.Enter(v1::PROBE_PHASE_RUNNING, one_call, doing);
     if (checks_again) RETURN_IF_ERROR(WriteInput(call, shape));
-    RETURN_IF_ERROR(Repeat({v1::COLLECTIVE_ALL_REDUCE, zero_, zero_, 1}, 1));  // Start together.
-    const auto start = std::chrono::steady_clock::now();
-    RETURN_IF_ERROR(Repeat(call, sweep_.iterations()));
-    const std::chrono::duration<double, std::micro> took = std::chrono::steady_clock::now() - start;
+    // So that the ranks start together.
+    RETURN_IF_ERROR(Repeat({v1::COLLECTIVE_ALL_REDUCE, zero_, zero_, 1}, 1).status());
+    absl::Duration took;
+    for (uint32_t done = 0; done < sweep_.iterations(); done += kBatch) {
+      const uint32_t calls = std::min(kBatch, sweep_.iterations() - done);
+      watchdog_.Enter(v1::PROBE_PHASE_RUNNING, one_call + kMostSlowdown * calls * first, doing);
+      ASSIGN_OR_RETURN(const absl::Duration batch, Repeat(call, calls));
+      took += batch;
+    }
     if (checks_again) {
       ASSIGN_OR_RETURN(const uint64_t wrong_again, CountWrong(call, shape));
       wrong += wrong_again;
     }
-    v1::SweepTiming timing =
-        TimingOf(collective, shape.bytes(), place_.ranks, took.count() / sweep_.iterations());
+    v1::SweepTiming timing = TimingOf(collective, shape.bytes(), place_.ranks,
+                                      absl::ToDoubleMicroseconds(took) / sweep_.iterations());
     timing.set_wrong(wrong);
     return timing;
   }
 
-  absl::Status Repeat(const Call& call, uint32_t times) {
+  absl::StatusOr<absl::Duration> Repeat(const Call& call, uint32_t times) {
+    const auto start = std::chrono::steady_clock::now();
     for (uint32_t i = 0; i < times; ++i) RETURN_IF_ERROR(backend_.Start(call));
-    return backend_.Wait();
+    RETURN_IF_ERROR(backend_.Wait());
+    return absl::FromChrono(std::chrono::steady_clock::now() - start);
   }
 
   // New values each time, so that an output which is left as it was is wrong.

@@ -6,8 +6,10 @@
 namespace coord::probe {
 namespace {
 
+// NOLINTBEGIN(bugprone-macro-parentheses): it makes a declaration.
 #define DECLARE(name, arguments) \
   SharedFunction<kNoSuchFunction, int arguments> name{library, #name};
+// NOLINTEND(bugprone-macro-parentheses)
 struct Acl {
   void* library;
   COORD_ACL_FUNCTIONS(DECLARE)

@@ -14,8 +14,10 @@ namespace {
 
 constexpr int kFirstWithAverage = 21000;
 
+// NOLINTBEGIN(bugprone-macro-parentheses): it makes a declaration.
 #define DECLARE(name, arguments) \
   SharedFunction<kNoSuchFunction, int arguments> name{library, #name};
+// NOLINTEND(bugprone-macro-parentheses)
 struct Cuda {
   void* library;
   COORD_CUDA_FUNCTIONS(DECLARE)

@@ -10,6 +10,7 @@
 #include <cstring>
 #include <deque>
 #include <memory>
+#include <utility>
 
 #include "absl/time/clock.h"
 #include "agent/probe/failure.h"
@@ -119,9 +120,9 @@ absl::Status Rendezvous::Admit() {
       if (!ReadSome(fd, hello_size, hello)) fd.Close();
       if (hello.size() < hello_size) continue;
       const uint32_t rank = Decode(hello);
+      Fd connection = std::exchange(fd, Fd());
       if (SameSecret(hello, Hello(place_, rank)) && std::erase(absent, rank) > 0)
-        peers_[rank] = std::move(fd);
-      fd.Close();
+        peers_[rank] = std::move(connection);
     }
     std::erase_if(callers, [](const Caller& caller) { return !caller.fd.valid(); });
     // Those who say nothing hold up no one, and make way in the end.

@@ -4,8 +4,10 @@
 #include <sys/signalfd.h>
 #include <sys/timerfd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <thread>
+#include <utility>
 
 #include "agent/probe/failure.h"
 #include "common/os/file.h"
@@ -17,6 +19,8 @@ namespace {
 
 // A pipe keeps a write whole up to 4096 bytes, and escaping can make one byte four.
 constexpr size_t kLongestDetail = 900;
+constexpr int kTickMilliseconds = 100;
+constexpr absl::Duration kShortestFreeze = absl::Milliseconds(500);
 
 void Write(const v1::ProbeEvent& event) {
   WriteAll(STDOUT_FILENO, FormatEvent(event)).IgnoreError();
@@ -69,8 +73,9 @@ void Watchdog::Watch() {
   while (true) {
     pollfd watched[] = {{.fd = timer_.get(), .events = POLLIN},
                         {.fd = signals_.get(), .events = POLLIN}};
-    poll(watched, std::size(watched), -1);
+    poll(watched, std::size(watched), kTickMilliseconds);
     const std::scoped_lock lock(mutex_);
+    Tick();
     // There is nothing to read if a new step has begun meanwhile.
     if (uint64_t expiries = 0; read(timer_.get(), &expiries, sizeof expiries) > 0)
       Exit(v1::PROBE_OUTCOME_TIMED_OUT, "no end after " + FormatElapsed(deadline_));
@@ -78,8 +83,20 @@ void Watchdog::Watch() {
   }
 }
 
+void Watchdog::Tick() {
+  const auto now = std::chrono::steady_clock::now();
+  longest_gap_ = std::max(longest_gap_, absl::FromChrono(now - std::exchange(last_tick_, now)));
+}
+
 void Watchdog::Exit(v1::ProbeOutcome outcome, absl::string_view why) {
   std::string detail = absl::StrCat(doing_, doing_.empty() || why.empty() ? "" : ": ", why);
+  // A suspended rank is woken to be stopped, and would then look like one of its own victims.
+  Tick();
+  if (outcome > v1::PROBE_OUTCOME_SILENT &&
+      longest_gap_ > std::max(deadline_ / 2, kShortestFreeze)) {
+    outcome = v1::PROBE_OUTCOME_SILENT;
+    detail = "it was frozen for " + FormatElapsed(longest_gap_);
+  }
   if (!wrong_.empty()) {
     outcome = v1::PROBE_OUTCOME_WRONG_VALUES;
     phase_ = v1::PROBE_PHASE_RUNNING;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <mutex>
 #include <string>
 
@@ -31,7 +32,8 @@ class Watchdog {
 
  private:
   void Watch();
-  // With `mutex_` held.
+  // These two are called with `mutex_` held.
+  void Tick();
   [[noreturn]] void Exit(v1::ProbeOutcome outcome, absl::string_view why);
 
   Fd timer_;
@@ -41,6 +43,8 @@ class Watchdog {
   absl::Duration deadline_;
   std::string doing_;
   std::string wrong_;
+  std::chrono::steady_clock::time_point last_tick_ = std::chrono::steady_clock::now();
+  absl::Duration longest_gap_;  // Between ticks: for so long, the whole process stood still.
 };
 
 }  // namespace coord::probe

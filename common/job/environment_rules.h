@@ -13,6 +13,9 @@
 
 namespace coord {
 
+// In a test that borrows a job's environment, the job's own command, which may be its Python.
+inline constexpr char kJobCommandVariable[] = "COORD_JOB_COMMAND";
+
 // The names of what a template may ask about, beside variables.
 namespace fact {
 // In Task.facts.

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <tuple>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
@@ -58,7 +59,7 @@ const char* Words(v1::ProbeOutcome outcome) {
     case v1::PROBE_OUTCOME_DEVICE_ERROR:
       return "had an error on its card";
     case v1::PROBE_OUTCOME_SILENT:
-      return "gave no report";
+      return "fell silent";
     case v1::PROBE_OUTCOME_TIMED_OUT:
       return "timed out";
     case v1::PROBE_OUTCOME_PEER_FAILED:

@@ -115,7 +115,9 @@ void ExplainFailure(const v1::BenchReport& report) {
   for (const v1::ProbeReport& rank : report.result().ranks()) {
     if (rank.outcome() == report.result().outcome()) causes.push_back(&rank);
   }
-  std::ranges::stable_sort(causes, {}, &v1::ProbeReport::phase);
+  std::ranges::sort(causes, {}, [](const v1::ProbeReport* rank) {
+    return std::pair(rank->phase(), rank->rank());
+  });
   IndexList others;
   for (int shown = 0; const v1::ProbeReport* rank : causes) {
     if (++shown > kMostRanksExplained) {

@@ -41,9 +41,10 @@ absl::StatusOr<v1::LaunchRequest> TestOptions::Connect(Context& context) {
   request.mutable_spec()->mutable_grace()->set_seconds(kGraceSeconds);
   v1::Program& program = *request.mutable_program();
   probe::SetCommand({.sweep = sweep}, program);
-  // The probe needs no files, so other hosts need not have this directory, unless a script may.
+  // The probe needs no files, so other hosts need not have this directory; a job file may.
   const bool starts_here = program.directory() == AbsolutePath(".").value_or("");
-  if (!stays_on_this_host && starts_here && program.setup().empty()) program.set_directory("/");
+  if (!stays_on_this_host && starts_here && program.setup().empty() && program.rules().empty())
+    program.set_directory("/");
 
   Purpose purpose{.hardware = Purpose::Hardware::kAll, .launches = true};
   if (request.spec().no_cards() && request.spec().bind() == v1::BIND_MODE_UNSPECIFIED)

@@ -7,6 +7,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
+#include "common/job/environment_rules.h"
 #include "common/os/file.h"
 #include "common/os/host.h"
 #include "common/text/display.h"
@@ -191,6 +192,11 @@ absl::Status JobFile::Complete(const std::string& upload, v1::Program& program) 
     if (key == section::kEnv) RETURN_IF_ERROR(ReadEnv(value, reader, program));
     if (key == section::kUnset) RETURN_IF_ERROR(ReadUnset(value, program));
     if (key == section::kSetup) RETURN_IF_ERROR(ReadSetup(value, reader, program));
+  }
+  if (const Setting* command = Last(section::kCommand); command != nullptr && only_environment_) {
+    ASSIGN_OR_RETURN(const std::vector<std::string> words, command->value.Words());
+    if (!words.empty())
+      AddVariable(*program.mutable_variables(), v1::ORIGIN_DEFAULT, kJobCommandVariable, words[0]);
   }
   SettleRules(program);
   return absl::OkStatus();

@@ -10,7 +10,7 @@ import pytest
 
 from harness.cards import Cards
 from harness.cluster import finish
-from harness.processes import BIN, BUILD, clean_environment, is_alive, wait_until
+from harness.processes import BIN, BUILD, PATH, ROOT, clean_environment, is_alive, wait_until
 
 COLLECTIVES = ["all_reduce", "all_gather", "reduce_scatter", "broadcast", "alltoall", "sendrecv"]
 SMALL = ["--max-bytes", "4K", "--iterations", "2"]
@@ -187,6 +187,21 @@ def test_the_job_files_own_library_is_tested(gpus, tmp):
     assert f"lacks a library: {library}" in result.err
 
 
+def test_site_packages_are_those_of_the_jobs_python(gpus, tmp):
+    (tmp / "nvidia/nccl/lib").mkdir(parents=True)
+    library = tmp / "nvidia/nccl/lib/libnccl.so.2"
+    library.write_bytes((BUILD / "fakes/nvidia/libnccl.so.2").read_bytes())
+    (tmp / "python3.9").write_text(f"#!/bin/sh\nprintf {tmp} >&3\n")
+    (tmp / "python3.9").chmod(0o755)
+    (tmp / "job.yaml").write_text(
+        "command: ./python3.9 train.py\n"
+        "env: {LD_LIBRARY_PATH: {prepend: '${site_packages}/nvidia/nccl/lib'}}\n"
+    )
+    result, report = gpus.bench("-f", "job.yaml", *ONE_ROW)
+    assert result.code == 0, result
+    assert report["result"]["ranks"][0]["libraries"][0]["path"] == str(library)
+
+
 def test_a_failed_setup_script_is_not_a_fault(local, tmp):
     (tmp / "env.sh").write_text("echo no such module >&2; exit 3\n")
     (tmp / "job.yaml").write_text("setup: env.sh\n")
@@ -212,7 +227,7 @@ def test_bad_sweeps_are_refused(local, words, message):
 
 def running_bench(cluster, *words):
     """Returns once the first row has come, with the ranks' pids."""
-    sweep = ["-b", "4", "--max-bytes", "256M", "--step-factor", "4", "--iterations", "100"]
+    sweep = ["-b", "4", "--max-bytes", "256M", "--iterations", "20"]
     bench = cluster.start("bench", *sweep, *words, bufsize=0)
     while (line := bench.stdout.readline()).startswith(b"#"):
         continue
@@ -235,7 +250,14 @@ def test_a_rank_that_is_killed_is_named(cluster):
     bench, pids = running_bench(cluster)
     os.kill(pids[1], signal.SIGKILL)
     result = finish(bench)
-    assert result.code == 1 and "rank 1 gave no report: it died of signal 9" in result.err, result
+    assert result.code == 1 and "rank 1 fell silent: it died of signal 9" in result.err, result
+
+
+def test_a_frozen_rank_is_told_from_its_victim(cluster):
+    bench, pids = running_bench(cluster, "--timeout", "2s")
+    os.kill(pids[1], signal.SIGSTOP)
+    result = finish(bench)
+    assert result.code == 1 and "rank 1 fell silent: it was frozen for" in result.err, result
 
 
 def test_rank_0_admits_only_its_own_run(tmp):
@@ -270,3 +292,16 @@ def test_loading_only_touches_no_card_and_no_peer(tmp):
     probe = [BIN / "coord-probe", "--backend", "nccl", "--load-only"]
     result = finish(subprocess.Popen(probe, env=env, stdout=subprocess.PIPE))
     assert result.code == 0 and 'version: "2.21.5"' in result.out, result
+
+
+def nvidia_suite(tmp, nvidia_smi, **env):
+    (tmp / "nvidia-smi").write_text(f"#!/bin/sh\n{nvidia_smi}\n")
+    (tmp / "nvidia-smi").chmod(0o755)
+    env = clean_environment(PATH=f"{tmp}:{PATH}", HOME=tmp, **env)
+    suite = [ROOT / "tests/run", "--extended", "nvidia"]
+    return finish(subprocess.Popen(suite, env=env, stdout=subprocess.PIPE, stderr=subprocess.PIPE))
+
+
+def test_the_nvidia_suite_fails_without_a_gpu(tmp):
+    result = nvidia_suite(tmp, "exit 9", COORD_BUILD=BUILD)
+    assert result.code == 2 and "it needs an NVIDIA GPU" in result.err, result

@@ -200,8 +200,8 @@ bool JoinGroup(const char* name, int rank, int ranks) {
   state.header->cards[rank] = {Host().Number("host", 0), state.id};
   Meet();
   if (rank == 0) unlink(name);
-  // Real libraries refuse two ranks on one card, too.
-  for (int other = 0; other < ranks; ++other) {
+  // Real libraries refuse two ranks on one card too, unless they seem to be on different hosts.
+  for (int other = 0; other < ranks && std::getenv("NCCL_HOSTID") == nullptr; ++other) {
     const Card* cards = state.header->cards;
     if (other != rank && cards[other].host == cards[rank].host && cards[other].id == state.id)
       return false;

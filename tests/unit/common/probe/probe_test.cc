@@ -257,8 +257,8 @@ TEST(Transcript, BlamesTheRankThatExplainsTheOthers) {
     return transcript.Result().summary();
   };
   EXPECT_EQ(summary(End("PASSED", "CLOSING"), End("PASSED", "CLOSING")), "");
-  EXPECT_EQ(summary(End("PASSED", "CLOSING"), ""), "rank 1 gave no report");
-  EXPECT_EQ(summary(End("TIMED_OUT", "RUNNING"), ""), "rank 1 gave no report");
+  EXPECT_EQ(summary(End("PASSED", "CLOSING"), ""), "rank 1 fell silent");
+  EXPECT_EQ(summary(End("TIMED_OUT", "RUNNING"), ""), "rank 1 fell silent");
   EXPECT_EQ(summary(End("PEER_FAILED", "RUNNING"), End("DEVICE_ERROR", "RUNNING")),
             "rank 1 had an error on its card");
   EXPECT_EQ(summary(End("TIMED_OUT", "RENDEZVOUS"), End("TIMED_OUT", "OPENING")),
