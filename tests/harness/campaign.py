@@ -68,8 +68,14 @@ class Campaign:
 
     def run(self, faults, per_round=25):
         with self.cluster:
-            for number in range(faults // per_round):
-                self._round(per_round, harsh=number % 2 == 1)
+            try:
+                for number in range(faults // per_round):
+                    self._round(per_round, harsh=number % 2 == 1)
+            except AssertionError:
+                print(dict(self.faults), self.cluster.run("nodes"))
+                for name, daemon in self.daemons.items():
+                    print(f"--- {name}", *daemon.log.splitlines()[-40:], sep="\n")
+                raise
         return f"faults: {dict(self.faults)}\njobs: {dict(self.outcomes)}"
 
     def _round(self, faults, harsh):
