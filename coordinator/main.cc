@@ -1,9 +1,9 @@
 // coordd: the coordinator of a cluster.
 #include "common/flags/flags.h"
 #include "common/flags/values.h"
+#include "common/grpc/clock_watch.h"
 #include "common/grpc/transport.h"
 #include "common/log/log.h"
-#include "common/loop/clock_watch.h"
 #include "common/os/file.h"
 #include "common/os/host.h"
 #include "coordinator/service/coordinator.h"
@@ -89,7 +89,7 @@ int Main(std::vector<std::string> arguments) {
                "How long a node may be silent until it is lost (default: 30s)",
                settings.coordinator.node_timeout, ParseDuration);
   flags.Parsed("--job-history", "N", "How many finished jobs to remember (default: 1000)",
- settings.job_history, ParseCount);
+               settings.job_history, ParseCount);
   flags.AllowFileAndEnvironment("COORDD_");
   flags.SetFooter("Each option can also be a variable, such as COORDD_STATE_DIR.");
   if (const std::optional<int> status = flags.Parse(std::move(arguments))) return *status;

@@ -83,6 +83,16 @@ def test_a_jump_of_the_wall_clock_moves_no_timeout(tmp):
         cluster.ok("wait", job)
 
 
+def test_an_agent_reconnects_though_its_clock_was_set_back_meanwhile(empty_cluster, tmp):
+    clock = Clock(tmp / "clock")
+    cluster = empty_cluster.add("n1", env=clock.env)
+    cluster.coordd.kill()
+    cluster.agents["n1"].await_log("Connection refused")
+    clock.shift(-1800)
+    cluster.coordd.start()
+    cluster.await_nodes("n1", "READY")
+
+
 def test_a_launch_that_waits_for_room_rides_out_a_restart(cluster, tmp):
     cluster.agents["n2"].kill()
     cluster.await_nodes("n2", "DISCONNECTED")

@@ -2,10 +2,14 @@
 // names. The file holds one 64-bit integer, and a change to it in place takes effect at once.
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <linux/futex.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <sys/time.h>
 #include <unistd.h>
 
+#include <cerrno>
+#include <cstdarg>
 #include <cstdint>
 #include <cstdlib>
 #include <ctime>
@@ -46,5 +50,32 @@ extern "C" time_t time(time_t* also) noexcept {
   clock_gettime(CLOCK_REALTIME, &exact);
   if (also != nullptr) *also = exact.tv_sec;
   return exact.tv_sec;
+}
+
+// The kernel knows nothing of the shift, so a wait until a time on the wall clock, which is what
+// gRPC's timers do, goes in slices. It then ends early or late, as it would after a real jump.
+extern "C" long syscall(long number, ...) noexcept {
+  static auto* const real = reinterpret_cast<long (*)(long, ...)>(dlsym(RTLD_NEXT, "syscall"));
+  long words[6];
+  va_list list;
+  va_start(list, number);
+  for (long& word : words) word = va_arg(list, long);
+  va_end(list);
+  const auto call = [&] {
+    return real(number, words[0], words[1], words[2], words[3], words[4], words[5]);
+  };
+  if (number != SYS_futex || (words[1] & FUTEX_CLOCK_REALTIME) == 0 || words[3] == 0) return call();
+
+  const timespec deadline = *reinterpret_cast<const timespec*>(words[3]);
+  while (true) {
+    const int64_t shift = Shift();
+    const time_t next_second = time(nullptr) + 1;
+    const bool is_last = deadline.tv_sec < next_second;
+    timespec slice_end = is_last ? deadline : timespec{next_second, 0};
+    slice_end.tv_sec -= shift;
+    words[3] = reinterpret_cast<long>(&slice_end);
+    const long result = call();
+    if (result == 0 || errno != ETIMEDOUT || (is_last && Shift() >= shift)) return result;
+  }
 }
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)
