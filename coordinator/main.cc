@@ -1,9 +1,9 @@
 // coordd: the coordinator of a cluster.
 #include "common/flags/flags.h"
 #include "common/flags/values.h"
-#include "common/grpc/clock_watch.h"
 #include "common/grpc/transport.h"
 #include "common/log/log.h"
+#include "common/loop/clock_watch.h"
 #include "common/os/file.h"
 #include "common/os/host.h"
 #include "coordinator/service/coordinator.h"

@@ -31,8 +31,9 @@ void OutputSender::SendNext() {
   v1::NodeOutput output;
   absl::StatusOr<spool::OutputReader::Result> read = reader_.Read();
   if (!read.ok()) {
-    output.set_error(absl::IsNotFound(read.status()) ? "retention has removed it"
-                                                     : Printable(read.status().message()));
+    output.set_error(absl::IsNotFound(read.status())
+                         ? "it never ran there, or retention has removed it"
+                         : Printable(read.status().message()));
   } else if (!read->caught_up) {
     *output.mutable_batch() = std::move(read->batch);
     next_.Start(absl::ZeroDuration());

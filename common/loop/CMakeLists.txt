@@ -1,1 +1,1 @@
-coord_library(common_loop SOURCES event_loop.cc DEPS deps::event)
+coord_library(common_loop SOURCES clock_watch.cc event_loop.cc DEPS deps::event)

@@ -204,7 +204,9 @@ class Campaign:
         assert state != "STOPPED" or launch.ending == "wait", job
         assert job["exit_code"] != 7 or launch.ending == "fail", job
 
-        logged = self.cluster.ok("logs", "--no-prefix", job["id"]).out.splitlines()
+        logs = self.cluster.run("logs", "--no-prefix", job["id"])
+        assert logs.code == 0 or (harsh and "never ran there" in logs.err), logs
+        logged = logs.out.splitlines()
         assert len(set(logged)) == len(logged), logged
         if harsh:
             return

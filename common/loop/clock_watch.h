@@ -7,8 +7,7 @@
 
 namespace coord {
 
-// Notices when the wall clock has jumped, says so, and keeps gRPC going. None of our own timeouts
-// depends on that clock.
+// Says when the wall clock has jumped. No timeout depends on it, but times that are shown do.
 class ClockWatch {
  public:
   ClockWatch(EventLoop& loop, std::function<void(const std::string&)> say);
