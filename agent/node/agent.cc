@@ -80,6 +80,10 @@ void Agent::OnTaskStatus(const v1::TaskStatus& status) {
 }
 
 void Agent::OnMessage(v1::CoordinatorMessage message) {
+  if (message.assignments().has_round_trip()) {
+    round_trip_ = message.assignments().round_trip();
+    round_trip_->set_returned_ns(UptimeNanos());
+  }
   if (!std::exchange(welcomed_, true)) LogInfo("connected to the coordinator");
   if (message.has_assignments()) {
     tasks_.Reconcile(message.assignments());
@@ -99,13 +103,17 @@ void Agent::Send(v1::AgentMessage message) {
   if (!said_hello_) return;
   for (const uint32_t port : ports_.Refill()) message.add_reserved_ports(port);
   if (message.ByteSizeLong() == 0) return;
-  message.set_sent_ns(WallNanos());
+  if (round_trip_) *message.mutable_round_trip() = *std::exchange(round_trip_, std::nullopt);
+  const ClockReading now = ReadClocks();
+  message.set_sent_ns(now.wall_ns);
+  message.set_sent_uptime_ns(now.uptime_ns);
   control_.Send(message);
 }
 
 void Agent::OnClosed(const absl::Status& status) {
   control_ = {};
   said_hello_ = false;
+  round_trip_.reset();  // The next coordinator may count from another boot.
   if (absl::IsPermissionDenied(status) || options_.tasks.tethered) {
     fatal_error_ = status;
     return;

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <map>
+#include <optional>
 #include <string>
 
 #include "agent/node/hardware_view.h"
@@ -50,6 +51,7 @@ class Agent {
   rpc::Stream<v1::CoordinatorMessage, v1::AgentMessage> control_;
   bool said_hello_ = false;
   bool welcomed_ = false;
+  std::optional<v1::RoundTrip> round_trip_;  // Waits for a message to ride on.
   std::string last_complaint_;
   absl::Status fatal_error_;
   HardwareView hardware_;

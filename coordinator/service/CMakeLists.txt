@@ -8,6 +8,7 @@ coord_library(coordinator_service
     fleet.cc
     follower.cc
     job_table.cc
+    node_clock.cc
     notification.cc
     output_relay.cc
     planning.cc

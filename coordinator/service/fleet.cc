@@ -1,7 +1,5 @@
 #include "coordinator/service/fleet.h"
 
-#include <algorithm>
-
 #include "common/job/conventions.h"
 #include "common/log/log.h"
 #include "common/os/clock.h"
@@ -13,8 +11,6 @@ namespace {
 // Silence is counted in ticks of our own, not read off a clock, so that a coordinator that was
 // itself suspended does not wake to find every node lost.
 constexpr int kTicksPerTimeout = 6;
-constexpr size_t kDelaysKept = 8;
-constexpr int64_t kUsualDelayNs = 50'000'000;
 constexpr size_t kMostReservedPorts = 2 * kMaxRanksPerNode;
 
 }  // namespace
@@ -23,12 +19,7 @@ void Fleet::Member::Send(const v1::CoordinatorMessage& message) {
   if (control) control.Send(message);
 }
 
-int64_t Fleet::Member::clock_offset_ns() const {
-  // The quickest message says the most about the clocks, and the least about the network.
-  const int64_t least = recent_delays_ns.empty() ? 0 : std::ranges::min(recent_delays_ns);
-  // Clocks that are kept in step at all agree more closely than a busy host's delays do.
-  return least >= 0 && least < kUsualDelayNs ? 0 : least;
-}
+int64_t Fleet::Member::clock_offset_ns() const { return clock.Offset(ReadClocks()).ns; }
 
 Fleet::Fleet(EventLoop& loop, absl::Duration node_timeout, Observer observer)
     : heartbeat_interval_(node_timeout / kTicksPerTimeout),
@@ -86,6 +77,7 @@ void Fleet::Accept(const Identity& caller, const v1::AgentMessage& hello, Contro
                            member.node.set_state(v1::NODE_STATE_DISCONNECTED);
                            observer_.disconnected(member);
                          }});
+  if (member.incarnation != hello.hello().incarnation()) member.clock = {};
   member.incarnation = hello.hello().incarnation();
   member.reserved_ports.clear();
   member.stray_cards.clear();
@@ -97,12 +89,11 @@ void Fleet::Accept(const Identity& caller, const v1::AgentMessage& hello, Contro
 
 void Fleet::OnMessage(Member& member, v1::AgentMessage message) {
   member.silent_ticks = 0;
-  member.recent_delays_ns.push_back(WallNanos() - message.sent_ns());
-  if (member.recent_delays_ns.size() > kDelaysKept) member.recent_delays_ns.pop_front();
+  member.clock.Observe(message, UptimeNanos());
   for (const uint32_t port : message.reserved_ports()) {
     if (member.reserved_ports.size() < kMostReservedPorts) member.reserved_ports.push_back(port);
   }
-  if (message.has_hello() || message.has_heartbeat()) SendAssignments(member);
+  if (message.has_hello() || message.has_heartbeat()) SendAssignments(member, message);
   if (message.has_topology()) {
     member.topology = std::move(*message.mutable_topology());
     member.topology.set_name(member.name());
@@ -113,11 +104,13 @@ void Fleet::OnMessage(Member& member, v1::AgentMessage message) {
   if (message.has_task()) observer_.task_status(member, std::move(*message.mutable_task()));
 }
 
-void Fleet::SendAssignments(Member& member) const {
+void Fleet::SendAssignments(Member& member, const v1::AgentMessage& question) const {
   v1::CoordinatorMessage message;
   v1::Assignments& assignments = *message.mutable_assignments();
   assignments.set_heartbeat_interval_ns(absl::ToInt64Nanoseconds(heartbeat_interval_));
   for (const auto& [run_id, seat] : member.seats) assignments.add_run_ids(run_id);
+  assignments.mutable_round_trip()->set_asked_ns(question.sent_uptime_ns());
+  assignments.mutable_round_trip()->set_answered_ns(UptimeNanos());
   member.Send(message);
 }
 

@@ -8,6 +8,7 @@
 #include "common/rpc/agent_methods.h"
 #include "common/text/host_list.h"
 #include "common/tls/identity.h"
+#include "coordinator/service/node_clock.h"
 
 namespace coord {
 
@@ -40,7 +41,7 @@ class Fleet {
     Control control;
     uint64_t incarnation = 0;
     int silent_ticks = 0;
-    std::deque<int64_t> recent_delays_ns;
+    NodeClock clock;
   };
 
   struct Observer {
@@ -65,10 +66,10 @@ class Fleet {
   absl::StatusOr<Member*> Authenticate(const Identity& caller);
 
   void Accept(const Identity& caller, const v1::AgentMessage& hello, Control control);
-  void SendAssignments(Member& member) const;
 
  private:
   void OnMessage(Member& member, v1::AgentMessage message);
+  void SendAssignments(Member& member, const v1::AgentMessage& question) const;
   void Tick();
 
   const absl::Duration heartbeat_interval_;
