@@ -39,5 +39,6 @@ coord_dependency(rapidjson RapidJSON)
 coord_dependency(re2 re2)
 coord_dependency(sqlite sqlite3)
 coord_dependency(yaml yaml-cpp)
+coord_dependency(zlib zlib)
 
 find_program(PROTOC protoc REQUIRED)

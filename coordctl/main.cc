@@ -37,6 +37,7 @@ constexpr Entry kCommands[] = {
     {"stop", "Stop a job: TERM, its grace period, then KILL", MakeStop},
     {"nodes", "List the nodes", MakeNodes},
     {"topo", "Show cards, CPUs and links, live or from saved output", MakeTopo},
+    {"timeline", "Show where a job's time goes, from profilers' traces", MakeTimeline},
     {"ranktable generate", "Make an HCCL rank table, live or from hccn.conf",
      MakeRankTableGenerate},
     {"ranktable validate", "Check a rank table against HCCL's rules", MakeRankTableValidate},

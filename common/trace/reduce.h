@@ -5,6 +5,7 @@
 #include <functional>
 #include <string>
 
+#include "absl/strings/string_view.h"
 #include "absl/types/span.h"
 #include "coord/v1/timeline.pb.h"
 
@@ -20,7 +21,7 @@ struct Progress {
 struct ReduceOptions {
   // The user's own, which win over the built-in ones.
   v1::MarkerTables markers;
-  // How many files to read at once; 0 for one on each CPU that this process may use.
+  // How many files to read at once; 0 for one on each usable CPU, up to 16.
   int threads = 0;
   // Files in folders that were last written before this Unix time are passed over in silence.
   int64_t written_since_ns = 0;
@@ -30,5 +31,8 @@ struct ReduceOptions {
 
 // Reads files, and the traces anywhere under folders. Whatever cannot be read becomes a note.
 v1::ReducedTraces ReduceTraces(absl::Span<const std::string> paths, const ReduceOptions& options);
+
+// The same for one JSON trace that is in memory. It touches no file, so it suits a fuzzer.
+v1::ReducedTraces ReduceJson(absl::string_view json, const v1::MarkerTables& own_markers = {});
 
 }  // namespace coord::trace

@@ -50,6 +50,7 @@ std::unique_ptr<Command> MakeRankTableGenerate();
 std::unique_ptr<Command> MakeRankTableValidate();
 std::unique_ptr<Command> MakeStatus();
 std::unique_ptr<Command> MakeStop();
+std::unique_ptr<Command> MakeTimeline();
 std::unique_ptr<Command> MakeTopo();
 std::unique_ptr<Command> MakeVersion();
 std::unique_ptr<Command> MakeWait();

@@ -1,0 +1,256 @@
+#include "common/trace/analysis.h"
+
+#include <algorithm>
+#include <functional>
+#include <map>
+#include <set>
+#include <string>
+
+#include "common/trace/markers.h"
+
+namespace coord::trace {
+namespace {
+
+// A rank that is behind by less than either of these is within the noise.
+constexpr int64_t kLeastDelay = 1'000'000;
+constexpr int64_t kLeastDelayPercent = 5;
+
+// One rank's task.
+struct Part {
+  int row = 0;
+  const v1::StageTask* task = nullptr;
+  int64_t busy = 0;        // In micro-batches.
+  bool pipelined = false;  // It ran one backward straight after another.
+
+  int64_t start() const { return task->start_ns(); }
+  int64_t duration() const { return task->duration_ns(); }
+  int64_t end() const { return start() + duration(); }
+};
+using Parts = std::vector<Part>;
+
+int64_t Plus(int64_t a, int64_t b) {
+  int64_t sum = 0;
+  return __builtin_add_overflow(a, b, &sum) ? INT64_MAX : sum;
+}
+
+double Share(int64_t part, int64_t whole) {
+  return whole > 0 ? std::min(1.0, static_cast<double>(part) / static_cast<double>(whole)) : 0;
+}
+
+// How much of `window` any of `intervals` covers.
+int64_t Covered(std::vector<Interval> intervals, Interval window = {INT64_MIN, INT64_MAX}) {
+  std::ranges::sort(intervals);
+  int64_t covered = 0;
+  for (const auto& [start, end] : intervals) {
+    const int64_t from = std::max(start, window.first);
+    const int64_t to = std::min(end, window.second);
+    if (to <= from) continue;
+    covered += to - from;
+    window.first = to;
+  }
+  return covered;
+}
+
+template <typename Timed>
+Interval TimeOf(const Timed& timed) {
+  return {timed.start_ns(), timed.start_ns() + timed.duration_ns()};
+}
+
+// Its tasks or, if it has none, the time from its first micro-batch to its last.
+std::vector<Interval> WorkOf(const v1::Timeline::Rank& rank) {
+  std::vector<Interval> work;
+  for (const v1::StageTask& task : rank.tasks()) work.push_back(TimeOf(task));
+  if (work.empty() && !rank.micro_batches().empty()) {
+    work.emplace_back(rank.micro_batches(0).start_ns(),
+                      TimeOf(*rank.micro_batches().rbegin()).second);
+  }
+  return work;
+}
+
+// Also sets the rank's bubble time.
+Parts MeasureTasks(int row, v1::Timeline::Rank& rank) {
+  Parts parts;
+  int64_t whole = 0;
+  int64_t busy = 0;
+  auto batch = rank.micro_batches().begin();
+  for (const Interval& work : WorkOf(rank)) {
+    Part part = {.row = row};
+    std::vector<Interval> passes;
+    bool after_backward = false;
+    for (; batch != rank.micro_batches().end() && batch->start_ns() < work.second; ++batch) {
+      if (batch->start_ns() < work.first) continue;
+      passes.push_back(TimeOf(*batch));
+      const bool backward = batch->kind() == v1::MicroBatch::BACKWARD;
+      part.pipelined |= std::exchange(after_backward, backward) && backward;
+    }
+    if (!passes.empty()) whole = Plus(whole, work.second - work.first);
+    part.busy = Covered(std::move(passes), work);
+    busy = Plus(busy, part.busy);
+    if (rank.tasks().empty()) break;
+    part.task = &rank.tasks(static_cast<int>(parts.size()));
+    parts.push_back(part);
+  }
+  rank.set_bubble_ns(whole - busy);
+  rank.set_bubble_share(Share(whole - busy, whole));
+  return parts;
+}
+
+// Which tasks of one name ran together. `parts` is sorted by start.
+std::vector<Parts> SplitIntoRuns(const Parts& parts) {
+  std::map<int, size_t> counts;
+  std::vector<Parts> runs;
+  for (const Part& part : parts) {
+    const size_t turn = counts[part.row]++;
+    if (turn == runs.size()) runs.emplace_back();
+    runs[turn].push_back(part);
+  }
+  // Going by turns needs no common clock, but it does need every rank to have every run.
+  if (runs.size() * counts.size() == parts.size()) return runs;
+  runs.clear();
+  std::set<int> rows;
+  int64_t end = INT64_MIN;
+  for (const Part& part : parts) {
+    if (part.start() >= end || rows.contains(part.row)) {
+      runs.emplace_back();
+      rows.clear();
+      end = part.end();
+    }
+    runs.back().push_back(part);
+    rows.insert(part.row);
+    end = std::max(end, part.end());
+  }
+  return runs;
+}
+
+// A rank is behind another by the lesser of these two differences. A rank that waits in a
+// collective takes longer but ends no later, and one whose clock is ahead ends later but takes no
+// longer.
+struct Pace {
+  int64_t end = 0;
+  int64_t duration = 0;
+
+  int64_t Behind(const Pace& other) const {
+    return std::max<int64_t>(0, std::min(end - other.end, duration - other.duration));
+  }
+};
+
+// The median of all but the greatest.
+template <typename Item, typename Value>
+int64_t MedianOfOthers(std::vector<Item> items, Value value) {
+  const auto middle = items.begin() + (items.size() - 2) / 2;
+  std::ranges::nth_element(items, middle, {}, value);
+  return std::invoke(value, *middle);
+}
+
+void BlameRun(const Parts& run, std::map<int, v1::Timeline::Straggler>& stragglers) {
+  if (run.size() < 2) return;
+  // A pipeline's first stage always ends last. The one that holds it up is the one that works most.
+  const bool pipelined = std::ranges::any_of(run, &Part::pipelined) &&
+                         std::ranges::all_of(run, [](const Part& part) { return part.busy > 0; });
+  std::vector<Pace> paces;
+  for (const Part& part : run) {
+    paces.push_back(pipelined ? Pace{part.busy, part.busy} : Pace{part.end(), part.duration()});
+  }
+  const Pace usual = {MedianOfOthers(paces, &Pace::end), MedianOfOthers(paces, &Pace::duration)};
+  const auto slowest =
+      std::ranges::max_element(paces, {}, [&](const Pace& pace) { return pace.Behind(usual); });
+  const int64_t delay = slowest->Behind(usual);
+  const int64_t length = MedianOfOthers(run, &Part::duration);
+  if (delay < std::max(kLeastDelay, length / 100 * kLeastDelayPercent)) return;
+
+  v1::Timeline::Straggler& straggler = stragglers[run[slowest - paces.begin()].row];
+  straggler.set_runs(straggler.runs() + 1);
+  straggler.set_delay_ns(Plus(straggler.delay_ns(), delay));
+  for (const Pace& other : paces) {
+    straggler.set_cost_ns(Plus(straggler.cost_ns(), slowest->Behind(other)));
+  }
+}
+
+// `parts` is sorted by start.
+void AddStage(const std::string& name, const Parts& parts, int64_t job_time,
+              v1::Timeline& timeline) {
+  v1::Timeline::Stage& stage = *timeline.add_stages();
+  stage.set_name(name);
+  stage.set_stage_type(parts[0].task->stage_type());
+  std::map<std::string, Parts> by_name;  // Steps have their numbers in their names.
+  std::vector<Interval> times;
+  std::set<int> rows;
+  int64_t total = 0;
+  for (const Part& part : parts) {
+    by_name[part.task->name()].push_back(part);
+    times.push_back(TimeOf(*part.task));
+    rows.insert(part.row);
+    total = Plus(total, part.duration());
+    stage.set_max_ns(std::max(stage.max_ns(), part.duration()));
+  }
+  stage.set_ranks(rows.size());
+  stage.set_wall_ns(Covered(std::move(times)));
+  stage.set_share(Share(stage.wall_ns(), job_time));
+  stage.set_mean_ns(total / std::ssize(parts));
+
+  std::map<int, v1::Timeline::Straggler> stragglers;
+  for (const auto& [task_name, named] : by_name) {
+    for (const Parts& run : SplitIntoRuns(named)) {
+      stage.set_runs(stage.runs() + 1);
+      BlameRun(run, stragglers);
+    }
+  }
+  for (auto& [row, straggler] : stragglers) {
+    if (straggler.cost_ns() <= stage.straggler().cost_ns()) continue;
+    straggler.set_row(row);
+    straggler.set_host(timeline.ranks(row).host());
+    straggler.set_rank(timeline.ranks(row).rank());
+    *stage.mutable_straggler() = std::move(straggler);
+  }
+}
+
+// Returns the job's time.
+int64_t SetIdleTimes(std::vector<Interval> recorded, v1::Timeline& timeline) {
+  Interval window = {INT64_MAX, INT64_MIN};
+  for (const v1::Timeline::Rank& rank : timeline.ranks()) {
+    for (const auto& [start, end] : WorkOf(rank)) {
+      window = {std::min(window.first, start), std::max(window.second, end)};
+    }
+  }
+  const int64_t job_time = Covered(std::move(recorded), window);
+  for (v1::Timeline::Rank& rank : *timeline.mutable_ranks()) {
+    std::vector<Interval> work = WorkOf(rank);
+    if (work.empty()) continue;
+    rank.set_idle_ns(std::max<int64_t>(0, job_time - Covered(std::move(work))));
+    rank.set_idle_share(Share(rank.idle_ns(), job_time));
+  }
+  return job_time;
+}
+
+}  // namespace
+
+void Analyse(std::vector<Interval> recorded, const std::vector<bool>& is_driver,
+             v1::Timeline& timeline) {
+  const int64_t job_time = SetIdleTimes(std::move(recorded), timeline);
+  Parts all;
+  std::set<std::string> workers_types;
+  for (int row = 0; row < timeline.ranks_size(); ++row) {
+    for (const Part& part : MeasureTasks(row, *timeline.mutable_ranks(row))) {
+      all.push_back(part);
+      if (!is_driver[row]) workers_types.insert(part.task->stage_type());
+    }
+  }
+  std::ranges::stable_sort(all, {}, &Part::start);
+
+  std::set<std::string> types;
+  std::vector<std::string> names;
+  std::map<std::string, Parts> stages;
+  for (const Part& part : all) {
+    const std::string& type = part.task->stage_type();
+    if (types.insert(type).second) timeline.add_stage_types(type);
+    // A driver's span of a stage that the workers also mark would count it twice.
+    if (is_driver[part.row] && workers_types.contains(type)) continue;
+    const std::string& full = part.task->name();
+    const std::string name = type == kStepType ? full.substr(0, full.find('#')) : full;
+    if (!stages.contains(name)) names.push_back(name);
+    stages[name].push_back(part);
+  }
+  for (const std::string& name : names) AddStage(name, stages[name], job_time, timeline);
+}
+
+}  // namespace coord::trace

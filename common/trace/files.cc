@@ -1,0 +1,206 @@
+#include "common/trace/files.h"
+
+#include <re2/re2.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+#include <memory>
+#include <set>
+#include <utility>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "absl/time/time.h"
+#include "common/os/file.h"
+
+namespace coord::trace {
+namespace {
+
+constexpr char kAscendOutput[] = "ASCEND_PROFILER_OUTPUT";
+const LazyRE2 kTraceName = {R"((?i)\.(json|jsonl|trace|db|sqlite3?)(\.gz)?$)"};
+const LazyRE2 kAscendDatabase = {R"(ascend_(?:pytorch|mindspore)_profiler(?:_\d+)?\.db(?:\.gz)?)"};
+const LazyRE2 kAscendInfo = {R"(profiler_(info(_\d+)?|metadata)\.json)"};
+const LazyRE2 kAscendRank = {R"((?:profiler_info|ascend_\w+_profiler)_(\d+)\.(?:json|db).*)"};
+const LazyRE2 kAscendFolder = {R"((.+)_\d+_\d{14,17}_ascend_(?:pt|ms))"};
+const LazyRE2 kTensorBoardName = {R"((.+)_(\d+)\.\d+\.pt\.trace\.json.*)"};
+const LazyRE2 kReplica = {R"(agent_loop_rollout_replica_(\d+))"};
+const LazyRE2 kRank = {R"((?i)(?:^|[^a-z])rank[-_ =]?(\d+))"};
+const LazyRE2 kStageEnd = {R"((.+?)_(?:step|rank)_?\d)"};
+
+bool IsAscendDatabase(const std::string& name) { return RE2::FullMatch(name, *kAscendDatabase); }
+bool IsTraceView(const std::string& name) { return absl::StartsWith(name, "trace_view.json"); }
+
+class Finder {
+ public:
+  explicit Finder(int64_t written_since_ns) : written_since_ns_(written_since_ns) {}
+
+  void Visit(const std::string& path, bool named) {
+    const bool wanted = named || RE2::PartialMatch(path, *kTraceName);
+    const bool is_report = absl::EndsWith(path, ".nsys-rep");
+    struct stat about;
+    if (stat(path.c_str(), &about) != 0) {
+      const int error = errno;
+      if (wanted || (error != ENOENT && error != ELOOP)) Refuse(path, std::strerror(error));
+      return;
+    }
+    const bool is_folder = S_ISDIR(about.st_mode);
+    if (!is_folder && !wanted && !is_report) return;
+    if (!seen_.emplace(about.st_dev, about.st_ino).second) return;
+    if (is_folder) return VisitFolder(path);
+    const absl::Duration written = absl::DurationFromTimespec(about.st_mtim);
+    if (!named && written_since_ns_ != 0 && written < absl::Nanoseconds(written_since_ns_)) return;
+    if (!S_ISREG(about.st_mode)) return Refuse(path, "it is not a regular file");
+    if (is_report) return Refuse(path, "convert it first, with nsys export --type sqlite");
+    files.push_back({path, static_cast<uint64_t>(about.st_size), named});
+  }
+
+  std::vector<FoundFile> files;
+
+ private:
+  void Refuse(const std::string& path, std::string problem) {
+    files.push_back({.path = path, .problem = std::move(problem)});
+  }
+
+  void VisitFolder(const std::string& path) {
+    absl::StatusOr<std::vector<std::string>> listing = ListDirectory(path);
+    if (!listing.ok()) {
+      const absl::string_view message = listing.status().message();
+      return Refuse(path, std::string(message.substr(message.rfind(": ") + 2)));
+    }
+    std::vector<std::string>& names = *listing;
+    const std::set<std::string> present(names.begin(), names.end());
+    // Ascend's profiler leaves raw data and other views of the same run beside its trace.
+    if (present.contains(kAscendOutput)) {
+      names = {kAscendOutput};
+    } else if (std::ranges::any_of(names, IsAscendDatabase)) {
+      std::erase_if(names, [](const std::string& name) {
+        return IsTraceView(name) || name == "analysis.db" || IsReport(name);
+      });
+    } else if (std::ranges::any_of(names, IsTraceView)) {
+      std::erase_if(names, IsReport);
+    } else if (present.contains("FRAMEWORK") && absl::StrContains(path, "_ascend_")) {
+      return Refuse(path, "it holds only raw data; run torch_npu.profiler.profiler.analyse on it");
+    }
+    std::ranges::sort(names, NaturalLess);
+    for (const std::string& name : names) {
+      absl::string_view stem = name;
+      const bool exported = absl::ConsumeSuffix(&stem, ".nsys-rep") &&
+                            present.contains(absl::StrCat(stem, ".sqlite"));
+      if (exported || RE2::FullMatch(name, *kAscendInfo)) continue;
+      Visit(absl::StrCat(absl::StripSuffix(path, "/"), "/", name), /*named=*/false);
+    }
+  }
+
+  static bool IsReport(const std::string& name) { return absl::StartsWith(name, "communication"); }
+
+  int64_t written_since_ns_;
+  std::set<std::pair<dev_t, ino_t>> seen_;
+};
+
+int32_t AscendRank(const std::string& name) {
+  int32_t rank = -1;
+  return RE2::FullMatch(name, *kAscendRank, &rank) ? rank : -1;
+}
+
+// From profiler_info_RANK.json, if `folder` has just one.
+int32_t AscendRankIn(const std::string& folder) {
+  std::set<int32_t> ranks;
+  for (const std::string& name : ListDirectory(folder).value_or(std::vector<std::string>())) {
+    if (RE2::FullMatch(name, *kAscendInfo)) ranks.insert(AscendRank(name));
+  }
+  ranks.erase(-1);
+  return ranks.size() == 1 ? *ranks.begin() : -1;
+}
+
+int32_t StageNamed(absl::string_view name, const Markers& markers) {
+  const Meaning meaning = markers.Find(name);
+  const bool is_stage = meaning.role == Role::kStage && !markers.stage(meaning.number).of_driver;
+  return is_stage ? meaning.number : kNoNumber;
+}
+
+// verl and slime name a file "[role_]stage_step3_rank0...".
+int32_t StageInFileName(const std::string& name, const Markers& markers) {
+  std::string words;
+  if (!RE2::PartialMatch(absl::StrReplaceAll(name, {{"-", "_"}}), *kStageEnd, &words)) {
+    return kNoNumber;
+  }
+  for (absl::string_view rest = words;;) {
+    const int32_t stage = StageNamed(rest, markers);
+    const size_t gap = rest.find('_');
+    if (stage != kNoNumber || gap == absl::string_view::npos) return stage;
+    rest.remove_prefix(gap + 1);
+  }
+}
+
+// Takes a run of digits or one other byte off `text`, as a key to sort by.
+std::pair<size_t, absl::string_view> TakePiece(absl::string_view& text) {
+  const size_t digits = std::ranges::find_if_not(text, absl::ascii_isdigit) - text.begin();
+  absl::string_view piece = text.substr(0, std::max<size_t>(digits, 1));
+  text.remove_prefix(piece.size());
+  if (digits == 0) return {SIZE_MAX, piece};
+  piece.remove_prefix(std::min(piece.find_first_not_of('0'), piece.size()));
+  return {piece.size(), piece};
+}
+
+}  // namespace
+
+std::vector<FoundFile> FindTraceFiles(absl::Span<const std::string> paths,
+                                      int64_t written_since_ns) {
+  Finder finder(written_since_ns);
+  for (const std::string& path : paths) finder.Visit(path, /*named=*/true);
+  return std::move(finder.files);
+}
+
+PathFacts ReadPathFacts(const std::string& path, const Markers& markers) {
+  // The folders count even if the user stands in one. The file may be a link with a better name.
+  const size_t name_start = path.rfind('/') + 1;
+  const std::string name = path.substr(name_start);
+  const std::string folder = path.substr(0, name_start) + "./";
+  const std::unique_ptr<char, void (*)(void*)> real(realpath(folder.c_str(), nullptr), std::free);
+  std::vector<std::string> parents = absl::StrSplit(real ? real.get() : "", '/');
+  const auto take_parent = [&parents] {
+    if (parents.empty()) return std::string();
+    std::string last = std::move(parents.back());
+    parents.pop_back();
+    return last;
+  };
+
+  PathFacts facts = {.rank = AscendRank(name), .stage = StageInFileName(name, markers)};
+  if (facts.rank < 0 && IsTraceView(name)) facts.rank = AscendRankIn(folder);
+  if (facts.rank < 0) facts.rank = RankInName(name);
+  RE2::FullMatch(name, *kTensorBoardName, &facts.host, &facts.host_pid);
+  std::string parent = take_parent();
+  if (parent == kAscendOutput) {
+    if (facts.rank < 0) facts.rank = AscendRankIn(folder + "..");
+    RE2::FullMatch(take_parent(), *kAscendFolder, &facts.host);
+    parent = take_parent();
+  }
+  if (facts.stage == kNoNumber) facts.stage = StageNamed(parent, markers);
+  if (std::string replica; RE2::FullMatch(parent, *kReplica, &replica)) {
+    facts.group = "replica " + replica;
+  }
+  return facts;
+}
+
+int32_t RankInName(absl::string_view name) {
+  int32_t rank = -1;
+  return RE2::PartialMatch(std::string(name), *kRank, &rank) ? rank : -1;
+}
+
+bool NaturalLess(absl::string_view a, absl::string_view b) {
+  absl::string_view rest_a = a;
+  absl::string_view rest_b = b;
+  while (!rest_a.empty() && !rest_b.empty()) {
+    const auto piece_a = TakePiece(rest_a);
+    const auto piece_b = TakePiece(rest_b);
+    if (piece_a != piece_b) return piece_a < piece_b;
+  }
+  return rest_a.empty() != rest_b.empty() ? rest_a.empty() : a < b;
+}
+
+}  // namespace coord::trace

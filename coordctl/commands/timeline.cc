@@ -1,0 +1,114 @@
+#include "common/trace/timeline.h"
+
+#include <algorithm>
+
+#include "common/flags/values.h"
+#include "common/os/file.h"
+#include "common/text/display.h"
+#include "common/trace/markers.h"
+#include "common/trace/reduce.h"
+#include "coordctl/commands/command.h"
+#include "coordctl/output/console.h"
+#include "coordctl/report/timeline_text.h"
+
+namespace coord::cli {
+namespace {
+
+constexpr size_t kMostNotes = 20;
+
+// One line that rewrites itself on a terminal, and otherwise a line every five seconds.
+class ProgressLine {
+ public:
+  void Show(const trace::Progress& progress) {
+    const int64_t turn = turns_++;
+    if (!on_terminal_ && turn % 10 != 1) return;
+    const std::string text =
+        absl::StrCat("read ", FormatBytes(progress.bytes_done), " of ", FormatBytes(progress.bytes),
+                     ", ", progress.files_done, " of ", Count(progress.files, "file"));
+    if (!on_terminal_) return Say(text);
+    WriteAll(STDERR_FILENO, absl::StrCat(kClearLine, text)).IgnoreError();
+  }
+
+  void Clear() const {
+    if (on_terminal_ && turns_ != 0) WriteAll(STDERR_FILENO, kClearLine).IgnoreError();
+  }
+
+ private:
+  static constexpr absl::string_view kClearLine = "\r\x1b[K";
+
+  const bool on_terminal_ = isatty(STDERR_FILENO) != 0;
+  int64_t turns_ = 0;
+};
+
+// Lost data comes first, lest a folder of other files hide it.
+void SayNotes(const v1::Timeline& timeline) {
+  std::vector<v1::TraceNote> notes(timeline.notes().begin(), timeline.notes().end());
+  std::ranges::stable_partition(
+      notes, [](const v1::TraceNote& note) { return note.data_lost() || note.file().empty(); });
+  for (size_t index = 0; index < std::min(notes.size(), kMostNotes); ++index) {
+    Say(NoteText(notes[index]));
+  }
+  if (notes.size() > kMostNotes) Say("-o json has ", Count(notes.size() - kMostNotes, "more note"));
+}
+
+absl::Status Save(const std::string& path, absl::string_view content) {
+  ASSIGN_OR_RETURN(const Fd file, OpenFile(path, O_WRONLY | O_CREAT | O_TRUNC, 0666));
+  RETURN_IF_ERROR(WithContext(WriteAll(file.get(), content), path));
+  Say("wrote ", path);
+  return absl::OkStatus();
+}
+
+class Timeline : public Command {
+ public:
+  void Declare(Flags& flags, Context& context) override {
+    Flags::Option& paths =
+        flags.Add("PATH", "PATH", "Traces of PyTorch, Ascend's profiler or nsys, or their folders",
+                  [this](const std::string& path) {
+                    paths_.push_back(path);
+                    return absl::OkStatus();
+                  });
+    paths.repeatable = paths.takes_several = true;
+    flags
+        .Add("--markers", "FILE", "More names of stages and passes: ours or MindStudio's JSON",
+             [this](const std::string& path) -> absl::Status {
+               ASSIGN_OR_RETURN(const std::string text, ReadFile(path, kMiB));
+               return WithContext(trace::ParseMarkerFile(text, options_.markers), path);
+             })
+        .repeatable = true;
+    flags.Text("--perfetto", "OUT", "Write a trace that Perfetto opens", perfetto_);
+    flags.Parsed("--threads", "N", "Files to read at once (default: one per CPU, up to 16)",
+                 options_.threads, ParseCount);
+    context.DeclareFormat(flags);
+  }
+
+  absl::StatusOr<int> Run(Context& context) override {
+    if (paths_.empty()) return absl::InvalidArgumentError("name some traces, or their folder");
+    const v1::Timeline timeline = trace::BuildTimeline(ReadPaths());
+    SayNotes(timeline);
+    if (timeline.files() == 0) {
+      return absl::NotFoundError("no trace could be read from " + JoinSome(paths_));
+    }
+    if (!perfetto_.empty()) RETURN_IF_ERROR(Save(perfetto_, PerfettoTrace(timeline)));
+    return context.Report(timeline, [&] { return TimelineText(timeline); });
+  }
+
+ private:
+  std::vector<trace::HostTraces> ReadPaths() {
+    ProgressLine line;
+    options_.progress = [&line](const trace::Progress& progress) { line.Show(progress); };
+    std::vector<trace::HostTraces> hosts(1);
+    hosts[0].traces = trace::ReduceTraces(paths_, options_);
+    line.Clear();
+    return hosts;
+  }
+
+  std::vector<std::string> paths_;
+  std::string perfetto_;
+  trace::ReduceOptions options_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> MakeTimeline() { return std::make_unique<Timeline>(); }
+
+}  // namespace coord::cli
