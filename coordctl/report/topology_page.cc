@@ -1,7 +1,4 @@
 #include <google/protobuf/struct.pb.h>
-#include <google/protobuf/util/json_util.h>
-
-#include <tuple>
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
@@ -17,20 +14,12 @@ constexpr char kPage[] =
 #include "topology_page.inc"
     ;
 
-// Zero values are left out, to keep the page small.
-std::string Json(const google::protobuf::Message& message) {
-  google::protobuf::util::JsonPrintOptions options;
-  options.preserve_proto_field_names = true;
-  std::string json;
-  // Only text that is not UTF-8 could fail, and GroupHosts leaves none.
-  std::ignore = google::protobuf::util::MessageToJsonString(message, &json, options);
-  return json;
-}
+std::string Json(const v1::Topology& host) { return PageJson(host); }
 
 std::string Json(const std::string& text) {
   google::protobuf::Value value;
   value.set_string_value(text);
-  return Json(value);
+  return PageJson(value);
 }
 
 std::string Json(const LinkKind& kind) {
