@@ -5,5 +5,6 @@ add_subdirectory(pmi)
 add_subdirectory(probe)
 add_subdirectory(spool)
 add_subdirectory(tethered)
+add_subdirectory(trace)
 
 coord_program(coord-agent SOURCES main.cc DEPS agent_discovery agent_node agent_tethered)

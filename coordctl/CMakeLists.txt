@@ -5,5 +5,6 @@ add_subdirectory(output)
 add_subdirectory(report)
 add_subdirectory(request)
 add_subdirectory(session)
+add_subdirectory(traces)
 
 coord_program(coordctl SOURCES main.cc DEPS coordctl_commands)

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "agent/executor/privilege.h"
+#include "common/job/directories.h"
 #include "common/os/fd.h"
 #include "common/status/status.h"
 #include "coord/v1/task.pb.h"
@@ -19,7 +20,7 @@ class Scratch {
 
   // Unpacks a serialised Upload into upload_directory().
   absl::Status Unpack(int upload_fd) const;
-  std::string upload_directory() const { return path_ + "/upload"; }
+  std::string upload_directory() const { return UploadDirectory(path_); }
 
   // Removes all but the files that the job made or changed, which may be its results.
   // Returns whether nothing is left.

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
+#include <deque>
 #include <memory>
 #include <set>
 #include <utility>
@@ -21,6 +22,9 @@
 namespace coord::trace {
 namespace {
 
+constexpr size_t kMostNames = 200'000;
+constexpr size_t kMostNamesInFolder = 20'000;
+const LazyRE2 kNotWorthSearching = {R"(\..*|(site|dist)-packages|node_modules|__pycache__)"};
 constexpr char kAscendOutput[] = "ASCEND_PROFILER_OUTPUT";
 const LazyRE2 kTraceName = {R"((?i)\.(json|jsonl|trace|db|sqlite3?)(\.gz)?$)"};
 const LazyRE2 kAscendDatabase = {R"(ascend_(?:pytorch|mindspore)_profiler(?:_\d+)?\.db(?:\.gz)?)"};
@@ -37,8 +41,24 @@ bool IsTraceView(const std::string& name) { return absl::StartsWith(name, "trace
 
 class Finder {
  public:
-  explicit Finder(int64_t written_since_ns) : written_since_ns_(written_since_ns) {}
+  explicit Finder(const Search& search) : search_(search) {}
 
+  // Nearest first, since a bounded search may not get to the rest.
+  void VisitAll(const std::string& root) {
+    Visit(root, /*named=*/true);
+    for (; !folders_.empty(); folders_.pop_front()) {
+      if (search_.bounded && names_ > kMostNames) {
+        folders_.clear();
+        return Refuse(root, absl::StrCat("its deeper folders, after ", kMostNames,
+                                         " names; say where to look with --trace-dir"));
+      }
+      VisitFolder(folders_.front());
+    }
+  }
+
+  std::vector<FoundFile> files;
+
+ private:
   void Visit(const std::string& path, bool named) {
     const bool wanted = named || RE2::PartialMatch(path, *kTraceName);
     const bool is_report = absl::EndsWith(path, ".nsys-rep");
@@ -51,17 +71,14 @@ class Finder {
     const bool is_folder = S_ISDIR(about.st_mode);
     if (!is_folder && !wanted && !is_report) return;
     if (!seen_.emplace(about.st_dev, about.st_ino).second) return;
-    if (is_folder) return VisitFolder(path);
-    const absl::Duration written = absl::DurationFromTimespec(about.st_mtim);
-    if (!named && written_since_ns_ != 0 && written < absl::Nanoseconds(written_since_ns_)) return;
+    if (is_folder) return folders_.push_back(path);
+    const int64_t written = absl::ToUnixNanos(absl::TimeFromTimespec(about.st_mtim));
+    if (!named && search_.written_since_ns != 0 && written < search_.written_since_ns) return;
     if (!S_ISREG(about.st_mode)) return Refuse(path, "it is not a regular file");
     if (is_report) return Refuse(path, "convert it first, with nsys export --type sqlite");
-    files.push_back({path, static_cast<uint64_t>(about.st_size), named});
+    files.push_back({path, static_cast<uint64_t>(about.st_size), named, "", written});
   }
 
-  std::vector<FoundFile> files;
-
- private:
   void Refuse(const std::string& path, std::string problem) {
     files.push_back({.path = path, .problem = std::move(problem)});
   }
@@ -73,6 +90,14 @@ class Finder {
       return Refuse(path, std::string(message.substr(message.rfind(": ") + 2)));
     }
     std::vector<std::string>& names = *listing;
+    if (search_.bounded) {
+      names_ += std::min(names.size(), kMostNamesInFolder);
+      if (names.size() > kMostNamesInFolder)
+        return Refuse(path, "it is too large to search unless --trace-dir names it");
+      if (std::ranges::count(names, "conda-meta") > 0) return;
+      std::erase_if(
+          names, [](const std::string& name) { return RE2::FullMatch(name, *kNotWorthSearching); });
+    }
     const std::set<std::string> present(names.begin(), names.end());
     // Ascend's profiler leaves raw data and other views of the same run beside its trace.
     if (present.contains(kAscendOutput)) {
@@ -98,7 +123,9 @@ class Finder {
 
   static bool IsReport(const std::string& name) { return absl::StartsWith(name, "communication"); }
 
-  int64_t written_since_ns_;
+  const Search search_;
+  std::deque<std::string> folders_;
+  size_t names_ = 0;
   std::set<std::pair<dev_t, ino_t>> seen_;
 };
 
@@ -149,10 +176,9 @@ std::pair<size_t, absl::string_view> TakePiece(absl::string_view& text) {
 
 }  // namespace
 
-std::vector<FoundFile> FindTraceFiles(absl::Span<const std::string> paths,
-                                      int64_t written_since_ns) {
-  Finder finder(written_since_ns);
-  for (const std::string& path : paths) finder.Visit(path, /*named=*/true);
+std::vector<FoundFile> FindTraceFiles(absl::Span<const std::string> paths, const Search& search) {
+  Finder finder(search);
+  for (const std::string& path : paths) finder.VisitAll(path);
   return std::move(finder.files);
 }
 

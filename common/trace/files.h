@@ -15,11 +15,19 @@ struct FoundFile {
   uint64_t size = 0;
   bool named = false;   // By the user, and not found in a folder.
   std::string problem;  // Why it cannot be read.
+  int64_t written_ns = 0;
+};
+
+struct Search {
+  // Files in folders that were last written before this Unix time are passed over in silence.
+  int64_t written_since_ns = 0;
+  // For folders that may hold anything: passes over hidden folders, installed software and huge
+  // folders, and gives up after so many names.
+  bool bounded = false;
 };
 
 // Each file once, however many links lead to it, in natural order within each folder.
-std::vector<FoundFile> FindTraceFiles(absl::Span<const std::string> paths,
-                                      int64_t written_since_ns);
+std::vector<FoundFile> FindTraceFiles(absl::Span<const std::string> paths, const Search& search);
 
 // For what a trace does not say itself.
 struct PathFacts {

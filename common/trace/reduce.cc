@@ -160,8 +160,11 @@ int UsableCpus() {
 }  // namespace
 
 v1::ReducedTraces ReduceTraces(absl::Span<const std::string> paths, const ReduceOptions& options) {
+  return ReduceFiles(FindTraceFiles(paths, {}), options);
+}
+
+v1::ReducedTraces ReduceFiles(absl::Span<const FoundFile> files, const ReduceOptions& options) {
   const Markers markers(options.markers);
-  const std::vector<FoundFile> files = FindTraceFiles(paths, options.written_since_ns);
   std::vector<v1::ReducedTraces> results(files.size());
   std::atomic<size_t> next = 0;
   std::atomic<uint64_t> files_done = 0;

@@ -5,4 +5,4 @@ coord_library(coordctl_commands
           output_options.cc ranktable.cc remote_options.cc status.cc stop.cc timeline.cc
           topo.cc version.cc wait.cc
   DEPS common_hardware common_trace coordctl_report coordctl_request coordctl_session
-       coordinator_placement proto_rank_table)
+       coordctl_traces coordinator_placement proto_rank_table)

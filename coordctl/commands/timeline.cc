@@ -9,7 +9,9 @@
 #include "common/trace/reduce.h"
 #include "coordctl/commands/command.h"
 #include "coordctl/output/console.h"
+#include "coordctl/report/timeline_page.h"
 #include "coordctl/report/timeline_text.h"
+#include "coordctl/traces/job_timeline.h"
 
 namespace coord::cli {
 namespace {
@@ -75,6 +77,11 @@ class Timeline : public Command {
                return WithContext(trace::ParseMarkerFile(text, options_.markers), path);
              })
         .repeatable = true;
+    flags.Parsed("--job", "JOB", "Instead of PATH: have this job's nodes read its traces", job_,
+                 ParseCount);
+    flags.Text("--trace-dir", "DIR", "Where they are on its nodes (default: the job's directory)",
+               trace_directory_);
+    flags.Text("--html", "OUT", "Write a page that works offline", html_);
     flags.Text("--perfetto", "OUT", "Write a trace that Perfetto opens", perfetto_);
     flags.Parsed("--threads", "N", "Files to read at once (default: one per CPU, up to 16)",
                  options_.threads, ParseCount);
@@ -82,27 +89,42 @@ class Timeline : public Command {
   }
 
   absl::StatusOr<int> Run(Context& context) override {
-    if (paths_.empty()) return absl::InvalidArgumentError("name some traces, or their folder");
-    const v1::Timeline timeline = trace::BuildTimeline(ReadPaths());
+    if (paths_.empty() == (job_ == 0))
+      return absl::InvalidArgumentError("name some traces or their folder, or else give --job");
+    if (job_ == 0 && !trace_directory_.empty())
+      return absl::InvalidArgumentError("--trace-dir goes with --job");
+    if (job_ != 0) RETURN_IF_ERROR(context.Connect({.job = job_}));
+    ASSIGN_OR_RETURN(const v1::Timeline timeline, Load(context.session));
     SayNotes(timeline);
     if (timeline.files() == 0) {
-      return absl::NotFoundError("no trace could be read from " + JoinSome(paths_));
+      return absl::NotFoundError("no trace could be read from " +
+                                 (job_ == 0 ? JoinSome(paths_) : "the job's nodes"));
     }
+    if (!html_.empty()) RETURN_IF_ERROR(Save(html_, TimelinePage(timeline)));
     if (!perfetto_.empty()) RETURN_IF_ERROR(Save(perfetto_, PerfettoTrace(timeline)));
     return context.Report(timeline, [&] { return TimelineText(timeline); });
   }
 
  private:
-  std::vector<trace::HostTraces> ReadPaths() {
+  absl::StatusOr<v1::Timeline> Load(Session& session) {
     ProgressLine line;
     options_.progress = [&line](const trace::Progress& progress) { line.Show(progress); };
+    absl::StatusOr<v1::Timeline> timeline =
+        job_ == 0 ? ReadPaths() : JobTimeline(session, job_, trace_directory_, options_);
+    line.Clear();
+    return timeline;
+  }
+
+  v1::Timeline ReadPaths() const {
     std::vector<trace::HostTraces> hosts(1);
     hosts[0].traces = trace::ReduceTraces(paths_, options_);
-    line.Clear();
-    return hosts;
+    return trace::BuildTimeline(std::move(hosts));
   }
 
   std::vector<std::string> paths_;
+  uint64_t job_ = 0;
+  std::string trace_directory_;
+  std::string html_;
   std::string perfetto_;
   trace::ReduceOptions options_;
 };

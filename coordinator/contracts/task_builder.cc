@@ -1,5 +1,6 @@
 #include "coordinator/contracts/task_builder.h"
 
+#include "common/job/directories.h"
 #include "common/job/plan.h"
 #include "common/text/display.h"
 #include "common/text/index_list.h"
@@ -25,9 +26,7 @@ v1::Task BareTask(const v1::Job& job, const v1::LaunchRequest& request, int node
   task.mutable_program()->clear_on_failure();
   task.set_has_upload(!request.upload().empty());
   task.set_grace_ns(absl::ToInt64Nanoseconds(FromProto(job.spec().grace())));
-  // With the node's index, because several agents may share one work directory.
-  task.set_scratch_directory(
-      absl::StrCat(node.work_directory(), "/coord-", job.run_id(), "-", node_index));
+  task.set_scratch_directory(ScratchDirectory(node.work_directory(), job.run_id(), node_index));
   *task.mutable_ports() = node.ports();
   for (const v1::Card& card : node.cards()) task.add_cards(card.index());
   for (const v1::RankPlan* planned : ProcessesOf(node)) {

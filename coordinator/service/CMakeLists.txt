@@ -17,6 +17,7 @@ coord_library(coordinator_service
     room.cc
     run.cc
     supervisor.cc
+    trace_readers.cc
   DEPS
     common_log
     common_rpc
@@ -26,4 +27,5 @@ coord_library(coordinator_service
     proto_cluster_service
     proto_health
     proto_records_service
+    proto_trace_service
     proto_wireup)

@@ -7,6 +7,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "common/job/conventions.h"
+#include "common/job/directories.h"
 #include "common/job/environment_rules.h"
 #include "common/text/display.h"
 #include "common/text/index_list.h"
@@ -80,7 +81,7 @@ absl::StatusOr<v1::Job> Admit(const v1::LaunchRequest& request, const std::strin
                     [](std::string* text, const std::string& word) { *text += ShellWord(word); });
   job.set_command(Abbreviated(command, kLongestShownCommand));
   const bool in_upload = !absl::StartsWith(program.directory(), "/");
-  job.set_directory(absl::StrCat(in_upload ? "<upload>/" : "", Printable(program.directory())));
+  job.set_directory(absl::StrCat(in_upload ? kInUpload : "", Printable(program.directory())));
   for (const v1::Variable* variable : ResolveEnvironment({&program.variables()})) {
     if (variable->origin() == v1::ORIGIN_EXPLICIT) *job.add_variables() = Show(*variable);
   }

@@ -11,6 +11,7 @@
 #include "coordinator/service/follower.h"
 #include "coordinator/service/job_table.h"
 #include "coordinator/service/records.h"
+#include "coordinator/service/trace_readers.h"
 #include "coordinator/store/store.h"
 
 namespace coord {
@@ -74,6 +75,7 @@ class Coordinator {
   OutputRelays relays_;
   const Services services_;
   JobTable jobs_;
+  TraceReaders trace_readers_{services_, jobs_, router_};
   Records records_{services_, router_};
   uint64_t next_call_ = 0;
   std::map<uint64_t, Follower> followers_;

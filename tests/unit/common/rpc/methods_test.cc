@@ -6,6 +6,7 @@
 #include "common/rpc/cluster_methods.h"
 #include "common/rpc/fence_methods.h"
 #include "common/rpc/records_methods.h"
+#include "common/rpc/trace_methods.h"
 #include "tests/unit/support/support.h"
 
 namespace coord::rpc {
@@ -24,10 +25,10 @@ TEST(Methods, AreExactlyThoseOfTheProtoFiles) {
       Signature(kStop),        Signature(kFollow),     Signature(kListNodes),
       Signature(kGetTopology), Signature(kRemoveNode), Signature(kJoin),
       Signature(kControl),     Signature(kSendOutput), Signature(kFetchUpload),
-      Signature(kJoinFences), Signature(kListEvents), Signature(kBackup)};
+      Signature(kJoinFences), Signature(kListEvents), Signature(kBackup), Signature(kReadTraces)};
   std::set<std::string> in_protos;
   for (const auto* message : {v1::LaunchRequest::descriptor(), v1::JoinRequest::descriptor(),
-                              v1::FencePiece::descriptor(), v1::Event::descriptor()}) {
+                              v1::FencePiece::descriptor(), v1::Event::descriptor(), v1::TraceEvent::descriptor()}) {
     const google::protobuf::ServiceDescriptor& service = *message->file()->service(0);
     for (int i = 0; i < service.method_count(); ++i) {
       const google::protobuf::MethodDescriptor& method = *service.method(i);

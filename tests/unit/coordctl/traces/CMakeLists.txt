@@ -1,0 +1,1 @@
+coord_test(survey_test SOURCES survey_test.cc DEPS coordctl_traces)
