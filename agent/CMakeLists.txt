@@ -1,5 +1,6 @@
 add_subdirectory(discovery)
 add_subdirectory(executor)
+add_subdirectory(kubelet)
 add_subdirectory(node)
 add_subdirectory(pmi)
 add_subdirectory(probe)
@@ -7,4 +8,6 @@ add_subdirectory(spool)
 add_subdirectory(tethered)
 add_subdirectory(trace)
 
-coord_program(coord-agent SOURCES main.cc DEPS agent_discovery agent_node agent_tethered)
+coord_program(coord-agent
+  SOURCES agent_metrics.cc main.cc
+  DEPS agent_discovery agent_kubelet agent_node agent_tethered)

@@ -1,5 +1,9 @@
 // coord-agent: runs jobs on one host for a coordinator.
+#include <sys/prctl.h>
+
+#include "agent/agent_metrics.h"
 #include "agent/discovery/discovery.h"
+#include "agent/kubelet/pod_cards.h"
 #include "agent/node/agent.h"
 #include "agent/node/enrolment.h"
 #include "agent/node/network.h"
@@ -9,13 +13,35 @@
 #include "common/grpc/transport.h"
 #include "common/log/log.h"
 #include "common/loop/clock_watch.h"
+#include "common/monitoring/endpoint.h"
 #include "common/os/file.h"
 #include "common/os/host.h"
 
 namespace coord::agent {
 namespace {
 
-absl::Status Serve(EnrolmentOptions enrolment, AgentOptions options, DiscoveryOptions discovery) {
+// How the agent fits in with what runs it and watches it.
+struct Surroundings {
+  void Declare(Flags& flags) {
+    monitoring.Declare(flags);
+    kubelet.Declare(flags);
+    flags.Switch("--no-new-privileges", "Keep ranks from gaining privileges, as through sudo",
+                 no_new_privileges);
+    flags.Switch("--stop-jobs-on-exit", "On TERM, stop the jobs with their grace periods first",
+                 stop_jobs_on_exit);
+  }
+
+  MonitoringOptions monitoring;
+  KubeletOptions kubelet;
+  bool no_new_privileges = false;
+  bool stop_jobs_on_exit = false;
+};
+
+absl::Status Serve(EnrolmentOptions enrolment, AgentOptions options, DiscoveryOptions discovery,
+                   const Surroundings& surroundings) {
+  if (surroundings.no_new_privileges && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0) {
+    return ErrnoError("--no-new-privileges");
+  }
   ASSIGN_OR_RETURN(enrolment.state_directory, AbsolutePath(enrolment.state_directory));
   ASSIGN_OR_RETURN(options.work_directory, AbsolutePath(options.work_directory));
   if (access(options.work_directory.c_str(), W_OK) != 0) {
@@ -31,18 +57,33 @@ absl::Status Serve(EnrolmentOptions enrolment, AgentOptions options, DiscoveryOp
   RaiseOpenFileLimit();
   EventLoop loop;
   const ClockWatch clock(loop, [](const std::string& news) { LogWarning(news); });
+  MonitoringEndpoint monitoring(loop, enrolment.state_directory);
+  RETURN_IF_ERROR(monitoring.Listen(surroundings.monitoring));
   const Dialer dial = std::bind_front(rpc::Dial, std::ref(loop));
   ASSIGN_OR_RETURN(const Credentials credentials, Enrol(loop, dial, enrolment));
   const std::unique_ptr<rpc::Channel> coordinator = dial(credentials);
   std::optional<DiscoveryWatcher> watcher;
   options.cards_released = [&] { watcher->Refresh(); };
+  std::optional<PodCards> pods;
+  options.mark_holders = [&](v1::Topology& topology) { pods->Mark(topology); };
   Agent agent(loop, *coordinator, std::move(options));
+  pods.emplace(loop, surroundings.kubelet, [&] { agent.SendTopology(); });
+  monitoring.SetSource({.collect =
+                            [&](Metrics& metrics) {
+                              AddAgentMetrics(metrics, agent);
+                              pods->AddMetrics(metrics);
+                            },
+                        .readiness = [&] { return agent.Readiness(); }});
   watcher.emplace(std::move(discovery), [&](v1::Topology topology, auto sampled_since) {
     loop.Post([&agent, topology = std::move(topology), sampled_since] {
       agent.SetTopology(topology, sampled_since);
     });
   });
   loop.RunUntilTerminated([&] { return !agent.fatal_error().ok(); });
+  if (surroundings.stop_jobs_on_exit) {
+    agent.Leave();
+    loop.RunUntilTerminated([&] { return agent.running_tasks() == 0; });
+  }
   return agent.fatal_error();
 }
 
@@ -51,6 +92,7 @@ int Main(std::vector<std::string> arguments) {
   EnrolmentOptions enrolment;
   AgentOptions options{.version = kVersion, .work_directory = "/var/tmp"};
   DiscoveryOptions discovery;
+  Surroundings surroundings;
   Flags flags("coord-agent",
               "Runs jobs on this host for a coordinator. Jobs outlive its restarts.");
   flags
@@ -79,6 +121,9 @@ int Main(std::vector<std::string> arguments) {
              options.work_directory);
   flags.Parsed("--log-limit", "SIZE", "How much of the ranks' output to keep (default: 10G)",
                options.tasks.retention.max_output_bytes, ParseBytes);
+  flags.Switch("--share-environment", "Give ranks this agent's variables, above their caller's",
+               options.tasks.share_environment);
+  surroundings.Declare(flags);
   flags.AllowFileAndEnvironment("COORD_AGENT_");
   flags.SetFooter(
       "Each option can also be a variable, such as COORD_AGENT_STATE_DIR.\n"
@@ -86,8 +131,9 @@ int Main(std::vector<std::string> arguments) {
       "srun.");
   if (const std::optional<int> status = flags.Parse(std::move(arguments))) return *status;
 
-  StartLogging("coord-agent");
-  const absl::Status status = Serve(std::move(enrolment), std::move(options), std::move(discovery));
+  StartLogging("coord-agent", surroundings.monitoring.log_format);
+  const absl::Status status =
+      Serve(std::move(enrolment), std::move(options), std::move(discovery), surroundings);
   if (!status.ok()) LogError(status.message());
   return status.ok() ? 0 : 2;
 }

@@ -32,6 +32,7 @@ coord_dependency(absl absl_cleanup absl_flat_hash_map absl_flat_hash_set absl_ra
                  absl_statusor absl_str_format absl_strings absl_time)
 coord_dependency(event libevent_pthreads)
 coord_dependency(evhttp libevent_extra libevent_pthreads)
+coord_dependency(evhttps libevent_openssl libevent_extra libevent_pthreads openssl)
 coord_dependency(grpc grpc++)
 coord_dependency(openssl libcrypto)
 coord_dependency(protobuf protobuf)

@@ -1,9 +1,11 @@
 add_subdirectory(contracts)
 add_subdirectory(job)
+add_subdirectory(kubernetes)
+add_subdirectory(monitoring)
 add_subdirectory(placement)
 add_subdirectory(service)
 add_subdirectory(store)
 
 coord_program(coordd
   SOURCES main.cc state_directory.cc
-  DEPS common_flags common_grpc coordinator_service)
+  DEPS common_flags common_grpc coordinator_kubernetes coordinator_monitoring coordinator_service)

@@ -4,8 +4,12 @@
 #include "common/grpc/transport.h"
 #include "common/log/log.h"
 #include "common/loop/clock_watch.h"
+#include "common/monitoring/endpoint.h"
 #include "common/os/file.h"
 #include "common/os/host.h"
+#include "coordinator/kubernetes/publisher.h"
+#include "coordinator/monitoring/cluster_metrics.h"
+#include "coordinator/monitoring/standard_services.h"
 #include "coordinator/service/coordinator.h"
 #include "coordinator/state_directory.h"
 
@@ -19,6 +23,8 @@ struct Settings {
   std::string admin_user;
   uint32_t job_history = Store::kJobsKept;
   Coordinator::Options coordinator;
+  MonitoringOptions monitoring;
+  kubernetes::Options kubernetes;
 };
 
 // Port 0 stands for the port that is listened on.
@@ -46,6 +52,7 @@ absl::Status Serve(const Settings& settings) {
   });
   Coordinator coordinator(loop, store, settings.coordinator);
   RETURN_IF_ERROR(coordinator.OpenCluster(secrets.authority, secrets.join_secret));
+  StandardServices standard_services(coordinator.router());
   HostPort advertised = AdvertisedAddress(settings);
   ASSIGN_OR_RETURN(const KeyPair own,
                    IssueKeyPair(secrets.authority, Role::kCoordinator, kCoordinatorName,
@@ -56,6 +63,17 @@ absl::Status Serve(const Settings& settings) {
   if (advertised.port == 0) advertised.port = server->port();
   ASSIGN_OR_RETURN(const std::string admin, WriteAdminCredentials(directory, secrets.authority,
                                                                   advertised, settings.admin_user));
+
+  kubernetes::Publisher publisher(loop, coordinator.services().fleet, settings.kubernetes);
+  RETURN_IF_ERROR(publisher.Start(directory + "/join-token"));
+  MonitoringEndpoint monitoring(loop, directory);
+  RETURN_IF_ERROR(monitoring.Listen(settings.monitoring));
+  monitoring.SetSource({.collect =
+                            [&](Metrics& metrics) {
+                              AddClusterMetrics(metrics, coordinator);
+                              publisher.AddMetrics(metrics);
+                            },
+                        .readiness = absl::OkStatus});
 
   LogInfo("listening on ", HostPort{settings.listen.host, server->port()}.ToString());
   LogInfo("to add a host, copy ", directory,
@@ -90,11 +108,13 @@ int Main(std::vector<std::string> arguments) {
                settings.coordinator.node_timeout, ParseDuration);
   flags.Parsed("--job-history", "N", "How many finished jobs to remember (default: 1000)",
                settings.job_history, ParseCount);
+  settings.monitoring.Declare(flags);
+  settings.kubernetes.Declare(flags);
   flags.AllowFileAndEnvironment("COORDD_");
   flags.SetFooter("Each option can also be a variable, such as COORDD_STATE_DIR.");
   if (const std::optional<int> status = flags.Parse(std::move(arguments))) return *status;
 
-  StartLogging("coordd");
+  StartLogging("coordd", settings.monitoring.log_format);
   const absl::Status status = Serve(settings);
   if (!status.ok()) LogError(status.message());
   return status.ok() ? 0 : 2;

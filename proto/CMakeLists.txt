@@ -1,10 +1,10 @@
-# Defines the library proto_NAME from coord/v1/NAME.proto, which imports the files named after it.
+# Defines the library proto_NAME from ${folder}/NAME.proto, which imports the files named after it.
 function(coord_proto name)
-  set(generated ${CMAKE_CURRENT_BINARY_DIR}/coord/v1/${name}.pb)
+  set(generated ${CMAKE_CURRENT_BINARY_DIR}/${folder}/${name}.pb)
   add_custom_command(
     OUTPUT ${generated}.cc ${generated}.h
-    COMMAND ${PROTOC} -I . --cpp_out ${CMAKE_CURRENT_BINARY_DIR} coord/v1/${name}.proto
-    DEPENDS coord/v1/${name}.proto
+    COMMAND ${PROTOC} -I . --cpp_out ${CMAKE_CURRENT_BINARY_DIR} ${folder}/${name}.proto
+    DEPENDS ${folder}/${name}.proto
     WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
   list(TRANSFORM ARGN PREPEND proto_ OUTPUT_VARIABLE imports)
   coord_library(proto_${name} SOURCES ${generated}.cc DEPS ${imports} deps::protobuf)
@@ -12,6 +12,13 @@ function(coord_proto name)
   target_compile_options(proto_${name} PRIVATE -w)
 endfunction()
 
+# Other projects' protocols.
+set(folder foreign)
+coord_proto(grpc_health)
+coord_proto(grpc_reflection)
+coord_proto(pod_resources)
+
+set(folder coord/v1)
 coord_proto(hardware)
 coord_proto(task)
 coord_proto(job hardware task)

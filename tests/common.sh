@@ -7,6 +7,21 @@ build_with_tests() {
   build "$@"
 }
 
+# Puts promtool on PATH. It is only unpacked: installing its package would start a Prometheus.
+need_promtool() {
+  local folder=${XDG_CACHE_HOME:-$HOME/.cache}/coord-tests/promtool
+  PATH=$PATH:$folder
+  command -v promtool >/dev/null && return
+  mkdir -p "$folder"
+  as_root apt-get update -qq
+  (
+    cd "$folder" || exit
+    apt-get -qq -o APT::Sandbox::User=root download prometheus
+    dpkg-deb --fsys-tarfile prometheus_*.deb | tar -x --strip-components=3 ./usr/bin/promtool
+    rm prometheus_*.deb
+  )
+}
+
 # Prints the prefix of an environment that holds the named conda-forge packages.
 conda_forge() {
   local prefix=${XDG_CACHE_HOME:-$HOME/.cache}/coord-tests/$1

@@ -60,8 +60,25 @@ void Agent::SetTopology(v1::Topology topology,
   SendTopology();
 }
 
-void Agent::SendTopology() {
+void Agent::Leave() {
+  leaving_ = true;
+  StopTasks();
+}
+
+std::optional<v1::Topology> Agent::Topology() const {
   std::optional<v1::Topology> topology = hardware_.Current();
+  if (topology && options_.mark_holders) options_.mark_holders(*topology);
+  return topology;
+}
+
+absl::Status Agent::Readiness() const {
+  if (!welcomed_) return absl::UnavailableError("it is not connected to the coordinator");
+  if (!hardware_.Current()) return absl::UnavailableError("it is still looking at its hardware");
+  return absl::OkStatus();
+}
+
+void Agent::SendTopology() {
+  std::optional<v1::Topology> topology = Topology();
   if (!topology) return;
   v1::AgentMessage message;
   *message.mutable_topology() = *std::move(topology);
@@ -94,6 +111,7 @@ void Agent::OnMessage(v1::CoordinatorMessage message) {
     ports_.GrowTo(message.ports_wanted());
     Send({});
   } else if (message.has_order()) {
+    if (leaving_ && message.order().goal() == v1::TaskOrder::GOAL_RUN) return;
     tasks_.Obey(std::move(*message.mutable_order()));
     Send({});
   }

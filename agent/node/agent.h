@@ -20,6 +20,7 @@ struct AgentOptions {
   std::map<std::string, std::string> labels;
   TaskOptions tasks;
   Callback cards_released;  // Optional: a good moment to look at the cards again.
+  std::function<void(v1::Topology&)> mark_holders;  // Optional: adds who else holds cards.
 };
 
 // Keeps one control stream open to the coordinator, for as long as it exists.
@@ -32,6 +33,16 @@ class Agent {
 
   // Gives the ranks TERM and their grace period.
   void StopTasks() { tasks_.StopAll(); }
+  // The same, and leaves new tasks to the next agent.
+  void Leave();
+  size_t running_tasks() const { return tasks_.running(); }
+
+  // As the coordinator is told it.
+  std::optional<v1::Topology> Topology() const;
+  void SendTopology();
+
+  // Why the node takes no jobs, if it does not.
+  absl::Status Readiness() const;
 
   // Not OK once the agent has given up, because trying again cannot help.
   const absl::Status& fatal_error() const { return fatal_error_; }
@@ -41,7 +52,6 @@ class Agent {
   void SayHello(const std::string& coordinator_address);
   void OnMessage(v1::CoordinatorMessage message);
   void OnTaskStatus(const v1::TaskStatus& status);
-  void SendTopology();
   void OnClosed(const absl::Status& status);
   void Send(v1::AgentMessage message);
 
@@ -52,6 +62,7 @@ class Agent {
   bool said_hello_ = false;
   bool welcomed_ = false;
   std::optional<v1::RoundTrip> round_trip_;  // Waits for a message to ride on.
+  bool leaving_ = false;
   std::string last_complaint_;
   absl::Status fatal_error_;
   HardwareView hardware_;

@@ -1,6 +1,5 @@
 #include "agent/node/enrolment.h"
 
-#include "absl/time/clock.h"
 #include "common/log/log.h"
 #include "common/os/file.h"
 #include "common/os/host.h"
@@ -40,7 +39,7 @@ absl::StatusOr<Credentials> Join(EventLoop& loop, const Dialer& dial,
     response = rpc::CallAndWait(loop, *channel, rpc::kJoin, request);
     if (!absl::IsUnavailable(response.status())) break;
     if (first) LogWarning(response.status().message(), "; the agent keeps trying");
-    absl::SleepFor(absl::Milliseconds(250));
+    loop.RunFor(absl::Milliseconds(250), [] { return false; });
   }
   RETURN_IF_ERROR(WithContext(response.status(), "cannot join " + options.coordinator.ToString()));
   LogInfo("joined as ", request.name());

@@ -1,8 +1,11 @@
 #include "agent/node/task_table.h"
 
+#include <algorithm>
+
 #include "absl/strings/numbers.h"
 #include "common/job/conventions.h"
 #include "common/job/environment.h"
+#include "common/job/inherit.h"
 #include "common/log/log.h"
 #include "common/os/file.h"
 #include "common/os/process.h"
@@ -33,13 +36,15 @@ bool IsTurnToTidy(absl::string_view run_id) {
 }
 
 // Only the node knows where coord is installed, and what its agent's variables are.
-void CompleteOwnProgram(v1::Task& task) {
+void CompleteOwnProgram(v1::Task& task, bool share_environment) {
   v1::Program& program = *task.mutable_program();
   if (program.own_program()) program.set_arguments(0, SiblingProgram(program.arguments(0)));
-  if (!task.as_agent()) return;
+  if (!task.as_agent() && !share_environment) return;
   for (const absl::string_view entry : CurrentEnvironment()) {
     const size_t equals = entry.find('=');
     if (equals == absl::string_view::npos) continue;
+    if (!task.as_agent() && !Travels(entry.substr(0, equals), /*stays_on_this_host=*/false))
+      continue;
     AddVariable(*program.mutable_variables(), v1::ORIGIN_INHERITED, entry.substr(0, equals),
                 entry.substr(equals + 1));
   }
@@ -133,7 +138,7 @@ void TaskTable::Start(Entry& entry, v1::Task task, Fd upload) {
     if (!socket.ok()) return End(entry, socket.status().message());
     ports.push_back(*std::move(socket));
   }
-  CompleteOwnProgram(task);
+  CompleteOwnProgram(task, options_.share_environment);
   v1::ExecutorInput input;
   *input.mutable_task() = std::move(task);
   input.set_allow_root(options_.allow_root || input.task().as_agent());
@@ -189,6 +194,11 @@ void TaskTable::ReportAll() {
 
 void TaskTable::StopAll() {
   for (auto& [run_id, entry] : tasks_) entry.handle->Send(spool::Order::kStop);
+}
+
+size_t TaskTable::running() const {
+  return std::ranges::count_if(tasks_,
+                               [](const auto& task) { return task.second.handle->has_executor(); });
 }
 
 uint64_t TaskTable::NeededFrom(const std::string& run_id, uint32_t rank) const {

@@ -19,6 +19,7 @@ struct TaskOptions {
   std::string spool;  // Absolute.
   spool::RetentionPolicy retention;
   bool allow_root = false;
+  bool share_environment = false;  // Ranks get the agent's variables, above the caller's.
   // Tasks end with this process. It may share the spool with others like it.
   bool tethered = false;
   // Optional: asked just before a task starts, which fails instead if the answer is an error.
@@ -40,6 +41,7 @@ class TaskTable {
   void SendOutput(const v1::ReadOutput& request);
   void ReportAll();
   void StopAll();
+  size_t running() const;
 
  private:
   struct Entry {

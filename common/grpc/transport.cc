@@ -9,6 +9,7 @@
 #include <grpcpp/grpcpp.h>
 #include <grpcpp/server_posix.h>
 
+#include <climits>
 #include <cstdlib>
 #include <thread>
 
@@ -99,7 +100,7 @@ class GrpcCall : public Call {
         [self = shared_from_this(), handler = std::move(handler)](bool ok) { handler(ok); }};
   }
 
-  virtual void NoMoreMessages() {}
+  virtual void NoMoreMessages() { HalfClosed(); }
 
   void StartRead() override {
     if (!completions_->open()) return;
@@ -124,7 +125,7 @@ class GrpcCall : public Call {
         bytes->data(), bytes->size(), [](void* owner) { delete static_cast<std::string*>(owner); },
         bytes);
     // A write fails only when the call is closing, which is reported by other means.
-    wire_->Write(grpc::ByteBuffer(&slice, 1), Then([this](bool ok) {
+    wire_->Write(grpc::ByteBuffer(&slice, 1), write_options_, Then([this](bool ok) {
                    if (ok) Written();
                  }));
   }
@@ -133,6 +134,7 @@ class GrpcCall : public Call {
   Context context_;
   std::unique_ptr<Wire> wire_;
   grpc::ByteBuffer incoming_;
+  grpc::WriteOptions write_options_;
 };
 
 // "10.0.0.1" from "ipv4:10.0.0.1:7410".
@@ -178,7 +180,8 @@ class ClientCall : public GrpcCall<grpc::ClientContext, grpc::GenericClientAsync
   }
   ~ClientCall() override { registry_->erase(this); }
 
-  void Start(grpc::GenericStub& stub, const std::string& method) {
+  void Start(grpc::GenericStub& stub, const std::string& method, bool one_request) {
+    if (one_request) write_options_.set_last_message();
     wire_ = stub.PrepareCall(&context_, method, completions_->queue());
     wire_->StartCall(
         Then([this](bool ok) { ok ? Opened(PeerAddress(context_.peer())) : NoMoreMessages(); }));
@@ -198,10 +201,11 @@ class ClientCall : public GrpcCall<grpc::ClientContext, grpc::GenericClientAsync
 class GrpcChannel : public Channel {
  public:
   GrpcChannel(std::shared_ptr<Completions> completions, std::shared_ptr<grpc::Channel> channel,
-              std::string server)
+              std::string server, bool one_request = false)
       : completions_(std::move(completions)),
         stub_(std::move(channel)),
-        server_(std::move(server)) {
+        server_(std::move(server)),
+        one_request_(one_request) {
     completions_->Poll(std::make_unique<grpc::CompletionQueue>());
   }
 
@@ -212,7 +216,7 @@ class GrpcChannel : public Channel {
 
   std::shared_ptr<Call> Open(const std::string& method) override {
     auto call = std::make_shared<ClientCall>(completions_, calls_, server_);
-    call->Start(stub_, method);
+    call->Start(stub_, method, one_request_);
     return call;
   }
 
@@ -220,6 +224,7 @@ class GrpcChannel : public Channel {
   std::shared_ptr<Completions> completions_;
   grpc::GenericStub stub_;
   std::string server_;
+  bool one_request_;  // Others' servers may wait to be told that no second request follows.
   std::shared_ptr<ClientCall::Registry> calls_ = std::make_shared<ClientCall::Registry>();
 };
 
@@ -351,6 +356,16 @@ std::unique_ptr<Channel> DialSocket(EventLoop& loop, Fd socket) {
       grpc::CreateCustomInsecureChannelFromFd("local", socket.Release(),
                                               ClientArguments(kLocalKeepaliveMs)),
       "the coordctl that runs this job (is it suspended?)");
+}
+
+std::unique_ptr<Channel> DialForeign(EventLoop& loop, const std::string& path, std::string server) {
+  auto completions = Completions::Start(loop);
+  grpc::ChannelArguments arguments = ClientArguments(/*keepalive_ms=*/INT_MAX);
+  arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 2'000);
+  return std::make_unique<GrpcChannel>(
+      std::move(completions),
+      grpc::CreateCustomChannel("unix:" + path, grpc::InsecureChannelCredentials(), arguments),
+      std::move(server), /*one_request=*/true);
 }
 
 absl::StatusOr<std::unique_ptr<Server>> Listen(EventLoop& loop, const Router& router,

@@ -17,6 +17,10 @@ std::unique_ptr<Channel> Dial(EventLoop& loop, const Credentials& credentials);
 // Over a connected Unix socket, whose file permissions are what protects it.
 std::unique_ptr<Channel> DialSocket(EventLoop& loop, Fd socket);
 
+// To another project's server on the Unix socket at `path`, for calls that have one request.
+// Errors call it `server`.
+std::unique_ptr<Channel> DialForeign(EventLoop& loop, const std::string& path, std::string server);
+
 // Destroying it cancels its calls.
 class Server {
  public:

@@ -7,7 +7,10 @@ namespace coord {
 
 enum class Severity { kInfo, kWarning, kError };
 
-void StartLogging(const char* program);
+// In JSON, a line that begins with "job 12", "run ID" or "node NAME" has that as a member too.
+enum class LogFormat { kText, kJson };
+
+void StartLogging(const char* program, LogFormat format = LogFormat::kText);
 void LogLine(Severity severity, absl::string_view line);
 
 template <typename... Parts>

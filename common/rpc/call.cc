@@ -62,6 +62,10 @@ void Call::Received(const std::string& message) {
   Advance();
 }
 
+void Call::HalfClosed() {
+  if (const auto listener = listener_; listener && listener->half_closed) listener->half_closed();
+}
+
 void Call::Written() {
   writing_ = false;
   backlog_ -= bytes_being_written_;

@@ -20,6 +20,7 @@ class Call : public std::enable_shared_from_this<Call> {
     std::function<void(const absl::Status&)> closed;
     std::function<void()> drained;  // All that was sent has left the queue.
     std::function<void(const std::string& peer_address)> connected;  // Clients only.
+    std::function<void()> half_closed;  // Servers only: the client will send no more.
   };
 
   virtual ~Call() = default;
@@ -44,6 +45,7 @@ class Call : public std::enable_shared_from_this<Call> {
 
   void Opened(const std::string& peer_address);
   void Received(const std::string& message);
+  void HalfClosed();
   void Written();
   void Closed(const absl::Status& status);
 

@@ -5,6 +5,13 @@
 
 namespace coord::rpc {
 
+std::vector<std::string> Router::Paths() const {
+  std::vector<std::string> paths;
+  paths.reserve(routes_.size());
+  for (const auto& [path, route] : routes_) paths.push_back(path);
+  return paths;
+}
+
 void Router::Accept(const std::string& method, const Identity& caller,
                     const std::shared_ptr<Call>& call) const {
   const auto found = routes_.find(method);

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <string>
+#include <vector>
 
 #include "common/rpc/stream.h"
 #include "common/tls/identity.h"
@@ -34,6 +35,8 @@ class Router {
            [handler](const Identity& caller, const Request& request,
                      Stream<Request, Response> stream) { stream.Reply(handler(caller, request)); });
   }
+
+  std::vector<std::string> Paths() const;
 
   // For transports.
   void Accept(const std::string& method, const Identity& caller,

@@ -30,6 +30,7 @@ class Stream {
     std::function<void(const absl::Status&)> closed;
     std::function<void()> drained;
     std::function<void(const std::string& peer_address)> connected;
+    std::function<void()> half_closed;
   };
 
   Stream() = default;
@@ -57,7 +58,7 @@ class Stream {
       }
     };
     call_->Listen({std::move(parse), std::move(listener.closed), std::move(listener.drained),
-                   std::move(listener.connected)});
+                   std::move(listener.connected), std::move(listener.half_closed)});
   }
 
   void Send(const Out& message) { call_->Send(message.SerializeAsString()); }

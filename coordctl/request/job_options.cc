@@ -11,13 +11,13 @@
 #include "absl/strings/str_split.h"
 #include "common/flags/values.h"
 #include "common/job/environment.h"
+#include "common/job/inherit.h"
 #include "common/os/host.h"
 #include "common/text/display.h"
 #include "common/text/host_list.h"
 #include "common/text/index_list.h"
 #include "common/time/time.h"
 #include "coordctl/request/hosts.h"
-#include "coordctl/request/inherit.h"
 #include "coordctl/request/upload.h"
 
 namespace coord::cli {

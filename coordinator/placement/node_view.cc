@@ -13,6 +13,7 @@ std::string NodeView::Obstacle(const v1::Card& card) const {
   }
   if (!card.excluded().empty() && !use_excluded) return "is " + card.excluded();
   if (!card.unusable().empty()) return "is unusable: " + card.unusable();
+  if (!card.holder().empty()) return "is held by " + card.holder();
   if (card.processes().empty()) return "";
   const auto known = [](const std::string& text) { return text.empty() ? "unknown" : text; };
   std::vector<std::string> users;

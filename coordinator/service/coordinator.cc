@@ -24,7 +24,10 @@ Coordinator::Coordinator(EventLoop& loop, Store& store, const Options& options)
               .lost =
                   [this](Fleet::Member& member) {
                     if (tethered_) return GiveUpOnTethered(member, "it has stopped answering");
-                    store_.Record(kSystem, "lose", member.name(), "silent for longer than the node timeout").IgnoreError();
+                    store_
+                        .Record(kSystem, "lose", member.name(),
+                                "silent for longer than the node timeout")
+                        .IgnoreError();
                     for (auto& [id, follower] : followers_) follower.OnNodeLost(member);
                     relays_.OnNodeGone(member.name());
                     Run::OnNodeLost(member);
@@ -40,6 +43,7 @@ Coordinator::Coordinator(EventLoop& loop, Store& store, const Options& options)
       exclusions_(store, fleet_, room_, tethered_),
       services_{loop, store, fleet_, room_, exclusions_, relays_, options.tether},
       jobs_(services_, [this](const v1::Job& job, int node_index) {
+        if (IsFinal(job.state())) ++ended_jobs_[job.state()];
         for (auto& [id, follower] : followers_) {
           if (follower.job() == job.id()) follower.OnJobChanged(job, node_index);
         }

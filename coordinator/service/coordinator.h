@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <map>
 #include <memory>
 #include <string>
@@ -40,7 +41,10 @@ class Coordinator {
     return member == nullptr ? v1::NODE_STATE_UNSPECIFIED : member->node.state();
   }
 
-  const rpc::Router& router() const { return router_; }
+  rpc::Router& router() { return router_; }
+  const Services& services() const { return services_; }
+  // Since this coordinator started, by final state.
+  const auto& ended_jobs() const { return ended_jobs_; }
 
  private:
   using UploadStream = rpc::Stream<v1::FetchUploadRequest, v1::UploadPiece>;
@@ -77,6 +81,7 @@ class Coordinator {
   JobTable jobs_;
   TraceReaders trace_readers_{services_, jobs_, router_};
   Records records_{services_, router_};
+  std::array<uint64_t, v1::JobState_ARRAYSIZE> ended_jobs_{};
   uint64_t next_call_ = 0;
   std::map<uint64_t, Follower> followers_;
   std::map<uint64_t, Download> downloads_;

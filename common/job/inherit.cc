@@ -1,4 +1,4 @@
-#include "coordctl/request/inherit.h"
+#include "common/job/inherit.h"
 
 #include <algorithm>
 #include <span>
@@ -6,7 +6,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/strip.h"
 
-namespace coord::cli {
+namespace coord {
 namespace {
 
 // These describe the caller's process, or its place under another launcher.
@@ -70,4 +70,4 @@ bool Travels(absl::string_view name, bool stays_on_this_host) {
          (stays_on_this_host || !Matches(name, kOfThisHost));
 }
 
-}  // namespace coord::cli
+}  // namespace coord

@@ -1,0 +1,3 @@
+coord_library(coordinator_monitoring
+  SOURCES cluster_metrics.cc standard_services.cc
+  DEPS common_monitoring coordinator_service proto_grpc_health proto_grpc_reflection)
