@@ -11,6 +11,7 @@
 #include "common/flags/flags.h"
 #include "common/flags/values.h"
 #include "common/grpc/transport.h"
+#include "common/health/ascend.h"
 #include "common/log/log.h"
 #include "common/loop/clock_watch.h"
 #include "common/monitoring/endpoint.h"
@@ -50,6 +51,7 @@ absl::Status Serve(EnrolmentOptions enrolment, AgentOptions options, DiscoveryOp
   if (!options.interface.empty()) {
     RETURN_IF_ERROR(WithContext(DescribeNetwork(options.interface, "").status(), "--interface"));
   }
+  RETURN_IF_ERROR(WithContext(LoadFaultTable(discovery.fault_codes).status(), "--fault-codes"));
   ASSIGN_OR_RETURN(const Fd lock, LockStateDirectory(enrolment.state_directory));
   options.tasks.spool = enrolment.state_directory + "/tasks";
   RETURN_IF_ERROR(MakePrivateDirectory(options.tasks.spool));
@@ -117,6 +119,18 @@ int Main(std::vector<std::string> arguments) {
       .repeatable = true;
   flags.Text("--hccn-conf", "FILE", "Ascend's device addresses (default: /etc/hccn.conf)",
              discovery.hccn_conf);
+  flags.Text("--kernel-log", "FILE", "Where to look for NVIDIA's Xids (default: /dev/kmsg)",
+             discovery.kernel_log);
+  flags.Text("--fault-codes", "FILE", "Huawei's faultCode.json, to grade Ascend's faults by",
+             discovery.fault_codes);
+  flags.Parsed("--health-interval", "TIME", "How often to read the cards' counters (default: 10s)",
+               discovery.health_interval,
+               [](const std::string& text) -> absl::StatusOr<std::chrono::milliseconds> {
+                 ASSIGN_OR_RETURN(const absl::Duration interval, ParseDuration(text));
+                 if (interval < absl::Milliseconds(100) || interval > absl::Hours(24))
+                   return absl::InvalidArgumentError("give from 100ms to 24h");
+                 return absl::ToChronoMilliseconds(interval);
+               });
   flags.Text("--work-dir", "DIR", "Where uploads are unpacked (default: /var/tmp)",
              options.work_directory);
   flags.Parsed("--log-limit", "SIZE", "How much of the ranks' output to keep (default: 10G)",

@@ -1,6 +1,7 @@
 add_subdirectory(flags)
 add_subdirectory(grpc)
 add_subdirectory(hardware)
+add_subdirectory(health)
 add_subdirectory(job)
 add_subdirectory(log)
 add_subdirectory(loop)

@@ -21,6 +21,10 @@ struct DiscoveryOptions {
   bool only_if_cards = false;
 
   std::string hccn_conf = "/etc/hccn.conf";
+  // The agent's variables for these two count without a cluster as well.
+  std::string kernel_log = GetEnv("COORD_AGENT_KERNEL_LOG");    // Empty: /dev/kmsg.
+  std::string fault_codes = GetEnv("COORD_AGENT_FAULT_CODES");  // Empty: coord's own few.
+  std::string pci_devices = "/sys/bus/pci/devices";
   std::string worker = SiblingProgram("coord-discover");
   // The workers' environment, and where the search paths and visible devices are read from.
   std::vector<std::string> environment = CurrentEnvironment();
@@ -31,9 +35,14 @@ struct DiscoveryOptions {
 
   std::chrono::milliseconds library_interval{1500};
   std::chrono::milliseconds tool_interval = std::chrono::minutes(1);
+  // Counters and link states cost the driver more than the rest does.
+  std::chrono::milliseconds health_interval = std::chrono::seconds(10);
   // The first wait before a call that hung or crashed is tried again. It doubles each time.
   std::chrono::milliseconds retry_pause = std::chrono::seconds(2);
 };
+
+// Whether there is a library or a tool that could report cards. It starts no process.
+bool HasVendorSoftware(const DiscoveryOptions& options);
 
 // Blocks. What could not be learned is in Topology.problems and Card.unusable.
 v1::Topology DiscoverOnce(const DiscoveryOptions& options = {});
@@ -49,7 +58,8 @@ class DiscoveryWatcher {
   // Waits for a running callback, but for no driver.
   ~DiscoveryWatcher();
 
-  // Samples now, and reports the picture even if it has not changed. Does not block.
+  // Samples now, health included, and reports the picture even if it has not changed. Does not
+  // block.
   void Refresh();
 
  private:

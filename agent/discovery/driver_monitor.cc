@@ -5,6 +5,7 @@
 
 #include "agent/discovery/visible_devices.h"
 #include "common/hardware/identity.h"
+#include "common/health/nvidia.h"
 #include "common/text/display.h"
 
 namespace coord::discovery {
@@ -32,10 +33,11 @@ DriverMonitor::DriverMonitor(v1::Vendor vendor, const DiscoveryOptions& options,
       source_(absl::StrCat("the ", VendorName(vendor), " driver")) {}
 
 std::chrono::milliseconds DriverMonitor::interval() const {
-  return source_ == kNpuSmi ? options_.tool_interval : options_.library_interval;
+  return source_ == kNpuSmi ? options_.tool_interval
+                            : std::min(options_.library_interval, options_.health_interval);
 }
 
-Picture DriverMonitor::Sample() {
+Picture DriverMonitor::Sample(bool thorough) {
   if (++rounds_ % kRoundsPerDescription == 0) ForgetDescriptions();
   // An idle worker has nothing to say, unless something has killed it. No card is to blame.
   if (worker_ && worker_->Gone()) worker_.reset();
@@ -52,19 +54,25 @@ Picture DriverMonitor::Sample() {
   for (auto& [index, slot] : slots_) {
     const Clock::time_point asked = Clock::now();
     const absl::Status sampled = waited < options_.start_deadline
-                                     ? SampleCard(slot)
+                                     ? SampleCard(slot, thorough)
                                      : absl::UnavailableError("not asked, as other cards hang");
     slot.described = sampled.ok();
     problems.insert(slot.known.problems().begin(), slot.known.problems().end());
     v1::Card& card = *picture.add_cards() = slot.known.cards(0);
     if (card.mig_enabled())
       card.set_unusable("MIG is enabled, and coord gives out whole cards only");
+    const auto add_health = [&picture, &card](const v1::HealthProblem& problem) {
+      (*picture.add_health() = problem).mutable_card()->set_index(card.index());
+    };
+    std::ranges::for_each(slot.known.health(), add_health);
+    std::ranges::for_each(slot.conditions, add_health);
     if (sampled.ok()) continue;
     waited += Clock::now() - asked;
     card.clear_processes();
     card.clear_health();
     card.set_unusable(Printable(absl::StrCat(source_, ": ", sampled.message())));
     card.set_withheld(absl::IsPermissionDenied(sampled));
+    add_health(absl::IsDataLoss(sampled) ? LostCard(card.unusable()) : SilentCard(card.unusable()));
   }
   for (const std::string& problem : problems) picture.add_problems(Printable(problem));
   AddLinks(picture);
@@ -74,7 +82,8 @@ Picture DriverMonitor::Sample() {
 
 std::unique_ptr<WorkerProcess> DriverMonitor::StartProcess() const {
   return std::make_unique<WorkerProcess>(
-      std::vector{options_.worker, std::string(VendorName(vendor_)), options_.hccn_conf},
+      std::vector{options_.worker, std::string(VendorName(vendor_)), options_.hccn_conf,
+                  options_.fault_codes},
       options_.environment, stop_);
 }
 
@@ -164,14 +173,39 @@ void DriverMonitor::ForgetDescriptions() {
   linked_cards_.clear();
 }
 
-absl::Status DriverMonitor::SampleCard(Slot& slot) {
+absl::Status DriverMonitor::SampleCard(Slot& slot, bool thorough) {
   if (!slot.listed) return absl::UnavailableError("the card is no longer listed");
+  const std::string level = slot.known.cards(0).health();
   v1::Topology ids;
   if (!slot.described) *ids.add_cards() = slot.ids;
   ASSIGN_OR_RETURN(slot.known, Ask(absl::StrCat(slot.ids.index()),
                                    slot.described ? Request::kSample : Request::kDescribe,
                                    slot.described ? slot.known : ids));
+  if (thorough || Clock::now() >= slot.examine_at || level != slot.known.cards(0).health())
+    Examine(slot);
   return absl::OkStatus();
+}
+
+// A failure here leaves the card usable: if the card is at fault, the next sample shows it.
+void DriverMonitor::Examine(Slot& slot) {
+  constexpr char kUnread[] = "health-unread";
+  v1::Topology one;
+  *one.add_cards() = slot.known.cards(0);
+  const absl::StatusOr<v1::Topology> examined =
+      Ask(absl::StrCat("health ", slot.ids.index()), Request::kExamine, one);
+  slot.examine_at = Clock::now() + options_.health_interval;
+  if (!examined.ok()) {
+    if (std::ranges::count(slot.conditions, kUnread, &v1::HealthProblem::code) > 0) return;
+    slot.conditions.push_back(
+        MakeProblem(kUnread, v1::SEVERITY_WARNING, "the card's health cannot be read",
+                    "run coordctl check on the card", Printable(examined.status().message())));
+    return;
+  }
+  slot.conditions.clear();
+  for (v1::HealthProblem problem : examined->health()) {
+    problem.mutable_card()->set_bus_id(one.cards(0).bus_id());
+    (XidOf(problem) ? events_ : slot.conditions).push_back(std::move(problem));
+  }
 }
 
 void DriverMonitor::AddLinks(v1::Topology& picture) {

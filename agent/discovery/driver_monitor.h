@@ -7,6 +7,7 @@
 #include "agent/discovery/discovery.h"
 #include "agent/discovery/worker_process.h"
 #include "common/hardware/merge.h"
+#include "common/health/problem.h"
 
 namespace coord::discovery {
 
@@ -20,7 +21,11 @@ class DriverMonitor {
   // `options` must outlive this.
   DriverMonitor(v1::Vendor vendor, const DiscoveryOptions& options, int stop);
 
-  Picture Sample();
+  // Its `health` is what holds now. With `thorough`, that is read even if it is not due.
+  Picture Sample(bool thorough);
+
+  // The Xids that NVML has reported since the last call, each with its card's bus id.
+  HealthProblems TakeEvents() { return std::exchange(events_, {}); }
 
   v1::Vendor vendor() const { return vendor_; }
   std::chrono::milliseconds interval() const;
@@ -39,6 +44,8 @@ class DriverMonitor {
   struct Slot {
     v1::Card ids;        // As listed.
     v1::Topology known;  // The card's latest description, and the problems with it.
+    HealthProblems conditions;
+    Clock::time_point examine_at;
     bool listed = true;
     bool described = false;
   };
@@ -53,7 +60,8 @@ class DriverMonitor {
                                          const v1::Topology& about);
   void AdoptListing();
   void ForgetDescriptions();
-  absl::Status SampleCard(Slot& slot);
+  absl::Status SampleCard(Slot& slot, bool thorough);
+  void Examine(Slot& slot);
   void AddLinks(v1::Topology& picture);
 
   const v1::Vendor vendor_;
@@ -68,6 +76,7 @@ class DriverMonitor {
   std::map<std::string, Fault> faults_;  // By subject.
   std::vector<uint32_t> linked_cards_;
   v1::Topology links_;
+  HealthProblems events_;
   uint64_t rounds_ = 0;
 };
 

@@ -26,6 +26,7 @@ enum class Request : uint8_t {
   kDescribe,  // Everything about one card.
   kSample,    // What changes on one card.
   kLink,      // The links among the cards sent.
+  kExamine,   // One card's health: what holds now, and NVML's Xids since the last such request.
 };
 
 struct Frame {

@@ -84,7 +84,8 @@ class TetheredAgent {
                           .retention = {.max_output_bytes = kKeptOutputBytes},
                           .allow_root = true,
                           .tethered = true,
-                          .admit = std::bind_front(&TetheredAgent::Admit, this)}}),
+                          .admit = std::bind_front(&TetheredAgent::Admit, this)},
+                .cards_released = [this] { watcher_.Refresh(); }}),
         input_(loop, STDIN_FILENO, [this] { Leave(); }),
         hung_up_(loop, SIGHUP, [this] { Leave(); }),
         // Slurm's warning before a time limit. Leaving would cut the ranks' grace period short.

@@ -143,6 +143,10 @@ class Merger {
       if (on_bus[i] != nullptr) bus_indexes_.emplace(on_bus[i]->index(), index);
     }
     AddLinks(driver.topology, indexes);
+    for (v1::HealthProblem problem : driver.topology.health()) {
+      problem.mutable_card()->set_index(indexes.at(problem.card().index()));
+      *host_.add_health() = std::move(problem);
+    }
   }
 
   // Gives the host's name for each of the picture's NICs.
@@ -194,7 +198,7 @@ class Merger {
       if (claimed_.contains(&seen)) continue;
       v1::Card card = seen;
       if (pictures_.every_driver_asked) {
-        card.set_unusable("it is on the PCI bus, but no driver reports it here");
+        card.set_unusable(kOnlyOnTheBus);
         card.set_withheld(true);
       } else if (driver_of_.contains(card.vendor())) {
         card.set_unusable(

@@ -8,6 +8,9 @@
 
 namespace coord {
 
+// Card.unusable of a card that no driver claims.
+inline constexpr char kOnlyOnTheBus[] = "it is on the PCI bus, but no driver reports it here";
+
 struct Picture {
   std::string source;  // For messages: a file, or a library.
   v1::Topology topology;

@@ -1,8 +1,9 @@
 coord_library(coordctl_commands
   SOURCES bench.cc test_options.cc
+          drain.cc health.cc
           backup.cc events.cc
           command.cc describe.cc foreign.cc jobs.cc launch.cc logs.cc nodes.cc
           output_options.cc ranktable.cc remote_options.cc status.cc stop.cc timeline.cc
           topo.cc version.cc wait.cc
   DEPS common_hardware common_trace coordctl_report coordctl_request coordctl_session
-       coordctl_traces coordinator_placement proto_rank_table)
+       coordctl_traces coordinator_placement common_health proto_health proto_rank_table)

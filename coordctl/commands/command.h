@@ -41,7 +41,9 @@ absl::StatusOr<v1::Job> AwaitJob(Session& session, uint64_t job);
 
 std::unique_ptr<Command> MakeBench();
 std::unique_ptr<Command> MakeBackup();
+std::unique_ptr<Command> MakeDrain();
 std::unique_ptr<Command> MakeEvents();
+std::unique_ptr<Command> MakeHealth();
 std::unique_ptr<Command> MakeJobs();
 std::unique_ptr<Command> MakeLaunch();
 std::unique_ptr<Command> MakeLogs();
@@ -52,6 +54,7 @@ std::unique_ptr<Command> MakeStatus();
 std::unique_ptr<Command> MakeStop();
 std::unique_ptr<Command> MakeTimeline();
 std::unique_ptr<Command> MakeTopo();
+std::unique_ptr<Command> MakeUndrain();
 std::unique_ptr<Command> MakeVersion();
 std::unique_ptr<Command> MakeWait();
 

@@ -2,6 +2,7 @@
 #include <map>
 
 #include "absl/strings/str_join.h"
+#include "common/text/display.h"
 #include "common/text/host_list.h"
 #include "common/text/table.h"
 #include "coordctl/commands/command.h"
@@ -10,9 +11,17 @@
 namespace coord::cli {
 namespace {
 
+std::string KeptOut(const v1::Node& node) {
+  if (!node.excluded().empty() || node.excluded_cards() == 0) return node.excluded();
+  return Count(node.excluded_cards(), "card") + ": see coordctl health";
+}
+
 std::string Describe(const v1::NodeList& list) {
   std::vector<std::vector<std::string>> rows = {
       {"NODE", "STATE", "ADDRESS", "INTERFACE", "FREE CARDS", "JOBS", "LABELS"}};
+  const bool any_out = std::ranges::any_of(
+      list.nodes(), [](const v1::Node& node) { return !KeptOut(node).empty(); });
+  if (any_out) rows[0].emplace_back("KEPT OUT");
   for (const v1::Node& node : list.nodes()) {
     const std::map<std::string, std::string> labels(node.labels().begin(), node.labels().end());
     std::vector<std::string>& row = rows.emplace_back();
@@ -25,6 +34,7 @@ std::string Describe(const v1::NodeList& list) {
                : absl::StrCat(node.free_cards(), "/", node.cards(), " ", node.card_model()),
            absl::StrJoin(node.jobs(), ","),
            absl::StrJoin(labels, ",", absl::PairFormatter("="))};
+    if (any_out) row.push_back(KeptOut(node));
     std::replace(row.begin(), row.end(), std::string(), std::string("-"));
   }
   return FormatTable(std::move(rows));

@@ -1,7 +1,11 @@
 #include <google/protobuf/util/json_util.h>
 
+#include <algorithm>
+
 #include "absl/strings/strip.h"
 #include "agent/discovery/discovery.h"
+#include "common/health/problem.h"
+#include "common/job/claims.h"
 #include "common/os/file.h"
 #include "common/text/display.h"
 #include "common/text/host_list.h"
@@ -20,6 +24,19 @@ absl::StatusOr<v1::ClusterTopology> ReadJson(const std::string& path) {
   if (status.ok()) return cluster;
   return absl::InvalidArgumentError(
       absl::StrCat(path, ": not the output of coordctl topo -o json: ", status.ToString()));
+}
+
+bool HasFault(const v1::Topology& host) {
+  const auto is_faulty = [&](const v1::Card& card) {
+    if (card.excluded().starts_with("quarantined")) return true;
+    // Saved output has no graded problems, only the vendor's word and what is missing.
+    if (!host.health().empty() || card.withheld()) return false;
+    return card.health() == "Alarm" || card.health() == "Critical" ||
+           (!card.unusable().empty() && !card.mig_enabled() &&
+            card.unusable() != kClaimedByAnother);
+  };
+  return std::ranges::any_of(host.health(), IsFault) ||
+         std::ranges::any_of(host.cards(), is_faulty);
 }
 
 class Topo : public Command {
@@ -44,6 +61,12 @@ class Topo : public Command {
 
   absl::StatusOr<int> Run(Context& context) override {
     ASSIGN_OR_RETURN(const v1::ClusterTopology cluster, Load(context));
+    RETURN_IF_ERROR(Show(cluster, context).status());
+    return std::ranges::any_of(cluster.nodes(), HasFault) ? 1 : 0;
+  }
+
+ private:
+  absl::StatusOr<int> Show(const v1::ClusterTopology& cluster, const Context& context) const {
     // The text says this itself.
     for (const v1::Topology& host : cluster.nodes()) {
       if (cluster.nodes_size() > 1 || (html_.empty() && !context.json)) break;
@@ -56,7 +79,6 @@ class Topo : public Command {
     return context.Report(cluster, [] { return ""; });
   }
 
- private:
   absl::StatusOr<v1::ClusterTopology> Load(Context& context) const {
     const bool saved =
         !saved_.npu_smi.empty() ||

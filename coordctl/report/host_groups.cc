@@ -58,7 +58,8 @@ v1::Topology TakeParticulars(v1::Topology& host) {
   Topology own;
   MoveFields(
       host, own,
-      {Topology::kNameFieldNumber, Topology::kLabelsFieldNumber, Topology::kProblemsFieldNumber});
+      {Topology::kNameFieldNumber, Topology::kLabelsFieldNumber, Topology::kProblemsFieldNumber,
+       Topology::kHealthFieldNumber, Topology::kExcludedFieldNumber});
   for (v1::NumaNode& node : *host.mutable_numa()) {
     MoveFields(node, *own.add_numa(), {v1::NumaNode::kMemoryBytesFieldNumber});
   }
@@ -67,7 +68,8 @@ v1::Topology TakeParticulars(v1::Topology& host) {
     MoveFields(card, own_card,
                {Card::kUuidFieldNumber, Card::kSerialFieldNumber, Card::kUnusableFieldNumber,
                 Card::kHealthFieldNumber, Card::kProcessesFieldNumber, Card::kHolderFieldNumber,
-                Card::kWithheldFieldNumber, Card::kMemoryUsedBytesFieldNumber});
+                Card::kWithheldFieldNumber, Card::kMemoryUsedBytesFieldNumber,
+                Card::kExcludedFieldNumber});
     if (!card.has_ascend()) continue;
     MoveFields(*card.mutable_ascend(), *own_card.mutable_ascend(),
                {AscendChip::kDeviceIpFieldNumber, AscendChip::kSuperPodIdFieldNumber,

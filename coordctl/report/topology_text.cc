@@ -136,7 +136,8 @@ std::map<Place, std::vector<Branch>> DeviceBranches(const HostGroup& group, bool
          card.nearest_nic().empty() ? "" : absl::StrCat("near ", card.nearest_nic()),
          JoinFilled({card.numa_assumed() ? "NUMA assumed" : "", card.mig_enabled() ? "MIG" : "",
                      state.withheld() ? "withheld" : "", Broken(state) ? "UNUSABLE" : "",
-                     Unhealthy(state) ? state.health() : "", state.holder()},
+                     Unhealthy(state) ? state.health() : "",
+                     state.excluded().empty() ? "" : "KEPT OUT", state.holder()},
                     ", ")});
   }
   std::vector<Row> nics;
@@ -310,6 +311,19 @@ std::string ForeignProcesses(const v1::Card& card) {
 
 std::string WhyWithheld(const v1::Card& card) { return card.withheld() ? card.unusable() : ""; }
 
+std::string WhyKeptOut(const v1::Card& card) { return card.excluded(); }
+
+// Notices are left to coordctl health.
+void AddHealth(const v1::Topology& host, Remarks& remarks) {
+  for (const v1::HealthProblem& problem : host.health()) {
+    if (problem.severity() <= v1::SEVERITY_NOTICE) continue;
+    remarks.Add(HostName(host),
+                JoinFilled({problem.has_card() ? CardList({problem.card().index()}) : "",
+                            problem.summary()},
+                           ": "));
+  }
+}
+
 std::string Fault(const v1::Card& card) {
   return JoinFilled({Broken(card) ? absl::StrCat("unusable: ", card.unusable()) : "",
                      Unhealthy(card) ? absl::StrCat("health ", card.health()) : ""},
@@ -319,20 +333,24 @@ std::string Fault(const v1::Card& card) {
 std::string UseAndFaults(const std::vector<HostGroup>& groups) {
   Remarks use;
   Remarks withheld;
+  Remarks kept_out;
   Remarks faults;
   for (const HostGroup& group : groups) {
     for (const v1::Topology& host : group.hosts) {
       if (group.hosts.size() > 1) use.AddCards(group, host, Job);
       use.AddCards(group, host, ForeignProcesses);
       withheld.AddCards(group, host, WhyWithheld);
+      if (!host.excluded().empty()) kept_out.Add(HostName(host), host.excluded());
+      kept_out.AddCards(group, host, WhyKeptOut);
       faults.AddCards(group, host, Fault);
+      AddHealth(host, faults);
       for (const std::string& line : group.differences) faults.Add(HostName(host), line);
       for (const std::string& line : host.problems()) faults.Add(HostName(host), line);
     }
   }
   const bool several = groups.size() > 1 || groups[0].hosts.size() > 1;
   return use.Section("In use", several) + withheld.Section("Withheld from jobs", several) +
-         faults.Section("Needs attention", several);
+         kept_out.Section("Kept out", several) + faults.Section("Needs attention", several);
 }
 
 std::string Heading(const HostGroup& group, const std::vector<HostGroup>& groups) {

@@ -62,7 +62,7 @@ class Embedded : public rpc::Channel {
       remote_agents_.emplace(loop_, coordinator_, *purpose.remote);
       RETURN_IF_ERROR(remote_agents_->Start(purpose.hardware == Purpose::Hardware::kAll));
     } else {
-      RETURN_IF_ERROR(StartOwnAgent(purpose.hardware));
+      RETURN_IF_ERROR(StartOwnAgent(purpose));
     }
     if (purpose.launches) {
       ASSIGN_OR_RETURN(
@@ -76,25 +76,42 @@ class Embedded : public rpc::Channel {
   }
 
  private:
-  absl::Status StartOwnAgent(Purpose::Hardware hardware) {
+  absl::Status StartOwnAgent(const Purpose& purpose) {
     coordinator_.AddLocalNode(node_);
-    agent::Agent& agent = agent_.emplace(
-        loop_, as_node_,
-        agent::AgentOptions{
-            .version = kVersion,
-            .work_directory = directory_ + "/work",
-            .tasks = {.spool = directory_ + "/tasks",
-                      .allow_root = true,
-                      .tethered = true,
-                      .admit = std::bind_front(&agent::CardClaims::Claim, &claims_)}});
+    agent::Agent& agent =
+        agent_.emplace(loop_, as_node_,
+                       agent::AgentOptions{
+                           .version = kVersion,
+                           .work_directory = directory_ + "/work",
+                           .tasks = {.spool = directory_ + "/tasks",
+                                     .allow_root = true,
+                                     .tethered = true,
+                                     .admit = std::bind_front(&agent::CardClaims::Claim, &claims_)},
+                           .cards_released = [this] {
+                             if (watcher_) watcher_->Refresh();
+                           }});
     const auto now = std::chrono::steady_clock::now();
-    v1::Topology topology;
-    if (hardware != Purpose::Hardware::kNone)
-      topology = DiscoverOnce({.only_if_cards = hardware == Purpose::Hardware::kIfCards});
-    claims_.Survey(topology);
-    agent.SetTopology(std::move(topology), now);
+    if (purpose.hardware == Purpose::Hardware::kNone) {
+      Describe({}, now);
+    } else if (const DiscoveryOptions options{.only_if_cards =
+                                                  purpose.hardware == Purpose::Hardware::kIfCards};
+               purpose.launches && HasVendorSoftware(options)) {
+      // So that a card which fails under the job gets the blame.
+      watcher_.emplace(options, [this](const v1::Topology& topology, auto sampled_since) {
+        loop_.Post([=, this, alive = std::weak_ptr(alive_)] {
+          if (!alive.expired()) Describe(topology, sampled_since);
+        });
+      });
+    } else {
+      Describe(DiscoverOnce(options), now);
+    }
     loop_.RunUntil([&] { return coordinator_.IsReady(node_) || !agent.fatal_error().ok(); });
     return agent.fatal_error();
+  }
+
+  void Describe(v1::Topology topology, std::chrono::steady_clock::time_point sampled_since) {
+    claims_.Survey(topology);
+    agent_->SetTopology(std::move(topology), sampled_since);
   }
 
   EventLoop& loop_;
@@ -110,6 +127,8 @@ class Embedded : public rpc::Channel {
   std::optional<agent::Agent> agent_;
   std::optional<RemoteAgents> remote_agents_;
   std::unique_ptr<Tether> tether_;
+  const std::shared_ptr<bool> alive_ = std::make_shared<bool>();  // The loop may outlive this.
+  std::optional<DiscoveryWatcher> watcher_;
 };
 
 }  // namespace

@@ -7,6 +7,7 @@ coord_library(coordinator_service
     fence_hub.cc
     fleet.cc
     follower.cc
+    health_service.cc
     job_table.cc
     node_clock.cc
     notification.cc

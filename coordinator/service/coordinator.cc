@@ -5,6 +5,7 @@
 #include "common/job/claims.h"
 #include "common/log/log.h"
 #include "coordinator/placement/offer.h"
+#include "coordinator/service/health_service.h"
 
 namespace coord {
 
@@ -49,6 +50,7 @@ Coordinator::Coordinator(EventLoop& loop, Store& store, const Options& options)
         }
       }) {
   AddRoutes();
+  AddHealthRoutes(router_, services_);
 }
 
 void Coordinator::AddRoutes() {

@@ -99,11 +99,6 @@ bool Forgives(const v1::Exclusion& release, const v1::HealthProblem& fault, int6
 
 }  // namespace
 
-std::string PlaceOf(const v1::Exclusion& exclusion) {
-  if (!exclusion.has_card()) return exclusion.node();
-  return absl::StrCat(exclusion.node(), " card ", exclusion.card().index());
-}
-
 absl::Status Exclusions::Load() {
   std::map<Key, v1::Exclusion> stored;
   bool intact = true;

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "absl/types/span.h"
-#include "coord/v1/health.pb.h"
+#include "common/health/exclusion.h"
 #include "coordinator/service/fleet.h"
 
 namespace coord {
@@ -70,8 +70,5 @@ class Exclusions {
   std::map<Key, v1::Exclusion> stored_;
   std::set<std::string> over_cap_;
 };
-
-// "gpu07", "gpu07 card 3".
-std::string PlaceOf(const v1::Exclusion& exclusion);
 
 }  // namespace coord

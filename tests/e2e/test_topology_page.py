@@ -27,7 +27,8 @@ def show(browser, tmp_path):
 
     def show(*hosts, fragment=""):
         saved.write_text(json.dumps({"nodes": hosts}))
-        subprocess.run([BIN / "coordctl", "topo", "--json", saved, "--html", page], check=True)
+        topo = subprocess.run([BIN / "coordctl", "topo", "--json", saved, "--html", page])
+        assert topo.returncode in (0, 1)
         browser.open(page, fragment)
         return page
 
@@ -162,6 +163,22 @@ def test_overlays_show_health_and_ranks(browser, show):
     captions = ["rank 3", "rank 0", "unusable", "", "withheld", "in use"]
     assert browser.each(".caption")[:6] == captions
     assert len(set(browser.each(".card", "getComputedStyle(e).borderColor")[:4])) == 4
+
+
+def test_problems_and_exclusions_are_shown(browser, show):
+    host = made_up.cube_mesh("n1")
+    host["excluded"], host["cards"][0]["excluded"] = "drained by ann", "quarantined: Xid 48"
+    host["health"] = [
+        {"severity": "SEVERITY_FAULT", "card": {}, "summary": "Xid 48"},
+        {"severity": "SEVERITY_NOTICE", "card": {"index": 1}, "summary": "Xid 13"},
+    ]
+    show(host)
+    assert browser.each(".caption")[:2] == ["kept out", "OK"]
+    assert browser.each("#attention li") == [
+        "card 0: Xid 48",
+        "drained by ann",
+        "card 0: quarantined: Xid 48",
+    ]
 
 
 def test_unknown_and_assumed_are_shown_as_such(browser, show):

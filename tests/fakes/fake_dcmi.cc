@@ -70,7 +70,28 @@ int dcmi_get_device_chip_info(int board, int on_board, Chip* about) {
 
 int dcmi_get_device_health(int board, int on_board, unsigned* health) {
   return WithChip(board, on_board, [&](const Host& host, const fake::Chip& chip) {
-    *health = host.Lists("warning", chip.id);
+    *health = host.Lists("absent", chip.id) ? kHealthAbsent : host.HealthLevel(chip);
+    return kSuccess;
+  });
+}
+
+int dcmi_get_device_errorcode_v2(int board, int on_board, int* count, unsigned* codes, unsigned) {
+  return WithChip(board, on_board, [&](const Host& host, const fake::Chip& chip) {
+    *count = 0;
+    for (const std::string& code : host.FaultCodes(chip))
+      codes[(*count)++] = std::stoul(code, nullptr, 16);
+    return kSuccess;
+  });
+}
+
+int dcmi_get_device_errorcode_string(int, int, unsigned code, char* text, int size) {
+  std::snprintf(text, size, "made-up fault %08X", code);
+  return kSuccess;
+}
+
+int dcmi_get_device_network_health(int board, int on_board, int* state) {
+  return WithChip(board, on_board, [&](const Host& host, const fake::Chip& chip) {
+    *state = host.Lists("unreachable", chip.id) ? 2 : 0;
     return kSuccess;
   });
 }

@@ -69,6 +69,19 @@ bool Host::Lists(const std::string& key, int id) const {
   return std::ranges::count(Ids(key), id) > 0;
 }
 
+std::vector<std::string> Host::Values(const std::string& key, int id) const {
+  std::vector<std::string> values;
+  for (const std::string& item : Items(key)) {
+    if (std::stoi(item) == id) values.push_back(item.substr(item.find(':') + 1));
+  }
+  return values;
+}
+
+unsigned Host::Value(const std::string& key, int id, unsigned otherwise) const {
+  const std::vector<std::string> values = Values(key, id);
+  return values.empty() ? otherwise : std::stoul(values[0], nullptr, 0);
+}
+
 const Chip* Host::Find(int board, int on_board) const {
   for (const Chip& chip : chips_) {
     if (chip.board == board && chip.on_board == on_board) return &chip;
@@ -121,10 +134,19 @@ unsigned Host::SuperDeviceId(const Chip& chip) const {
 
 std::vector<int> Host::Processes(const Chip& chip) const {
   std::vector<int> pids;
-  for (const std::string& item : Items("processes")) {
-    if (std::stoi(item) == chip.id) pids.push_back(std::stoi(item.substr(item.find(':') + 1)));
-  }
+  for (const std::string& pid : Values("processes", chip.id)) pids.push_back(std::stoi(pid));
   return pids;
+}
+
+unsigned Host::HealthLevel(const Chip& chip) const {
+  if (Lists("critical", chip.id)) return 3;
+  return Lists("alarm", chip.id) ? 2 : Lists("warning", chip.id);
+}
+
+std::vector<std::string> Host::FaultCodes(const Chip& chip) const {
+  std::vector<std::string> codes = Values("codes", chip.id);
+  if (Lists("link_down", chip.id)) codes.emplace_back("81078603");
+  return codes;
 }
 
 bool TouchDriver() {

@@ -23,6 +23,10 @@ class Host {
   int Number(const std::string& key, int otherwise) const;
   bool Lists(const std::string& key, int id) const;
 
+  // The values that a list of `id:value` pairs has for `id`, and the first of them as a number.
+  std::vector<std::string> Values(const std::string& key, int id) const;
+  unsigned Value(const std::string& key, int id, unsigned otherwise = 0) const;
+
   const std::vector<Chip>& chips() const { return chips_; }
   const Chip* Find(int board, int on_board) const;
   std::vector<int> Boards() const;
@@ -35,6 +39,8 @@ class Host {
   std::string Address(const Chip& chip) const;
   unsigned SuperDeviceId(const Chip& chip) const;
   std::vector<int> Processes(const Chip& chip) const;
+  unsigned HealthLevel(const Chip& chip) const;
+  std::vector<std::string> FaultCodes(const Chip& chip) const;
 
  private:
   std::vector<std::string> Items(const std::string& key) const;

@@ -8,6 +8,7 @@ namespace coord::fake {
 namespace {
 
 constexpr char kBorder[] = "+=================+===============+==========================+\n";
+constexpr const char* kLevels[] = {"OK", "Warning", "Alarm", "Critical"};
 
 int Refuse() {
   std::puts("Invalid card id.\nError parameter of -i");
@@ -32,7 +33,7 @@ void PrintInfo(const Host& host) {
     const std::string second_id =
         a3 || inference ? std::to_string(a3 ? chip.id : chip.logical) : "";
     std::printf("| %-5d %-9s | %-13s | 90.0        40 |\n", chip.board, host.AscendName().c_str(),
-                host.Lists("warning", chip.id) ? "Warning" : "OK");
+                kLevels[host.HealthLevel(chip)]);
     std::printf("| %-5d %-9s | %s  | 0           3000 / %d |\n%s", chip.on_board, second_id.c_str(),
                 host.BusId(chip).c_str(), inference ? 44280 : 65536, kBorder);
   }
@@ -86,6 +87,16 @@ int PrintChip(const Host& host, const std::string& type, const Chip& chip) {
   } else if (type == "spod-info") {
     std::printf("\tSDID : %u\n\tSuper Pod Size : 384\n\tSuper Pod ID : %d\n\tServer Index : %d\n",
                 host.SuperDeviceId(chip), host.Number("super_pod", 0), host.Number("host", 0));
+  } else if (type == "health") {
+    std::string codes;
+    std::string messages;
+    for (const std::string& code : host.FaultCodes(chip)) {
+      codes += " " + code;
+      messages += ": made-up fault " + code + "\n\n\t";
+    }
+    std::printf("\tHealth Status : %s\n\tError Code :%s\n\tError Information %s\n",
+                kLevels[host.HealthLevel(chip)], codes.empty() ? " NA" : codes.c_str(),
+                codes.empty() ? ": NA" : messages.c_str());
   } else if (type == "proc-mem") {
     for (const int pid : host.Processes(chip))
       std::printf("\tProcess id:%d Process name:python\n", pid);
@@ -96,10 +107,17 @@ int PrintChip(const Host& host, const std::string& type, const Chip& chip) {
   return 0;
 }
 
-int HccnTool(const Host& host, int id) {
+int HccnTool(const Host& host, int id, const std::string& topic) {
   for (const Chip& chip : host.chips()) {
     if (chip.id != id || !TouchChip(id) || host.Address(chip).empty()) continue;
-    std::printf("ipaddr:%s\nnetmask:255.255.255.0\n", host.Address(chip).c_str());
+    if (topic == "-link") {
+      std::printf("link status: %s\n", host.Lists("link_down", id) ? "DOWN" : "UP");
+    } else if (topic == "-net_health") {
+      std::printf("net health status: %s\n",
+                  host.Lists("unreachable", id) ? "Receive timeout" : "Success");
+    } else {
+      std::printf("ipaddr:%s\nnetmask:255.255.255.0\n", host.Address(chip).c_str());
+    }
     return 0;
   }
   std::puts("Get ipconf failed, because no ip was preset there!");
@@ -115,7 +133,7 @@ int Run(const std::vector<std::string>& words) {
     return 187;
   }
   const Host host;
-  if (words[0].ends_with("hccn_tool")) return HccnTool(host, std::stoi(flags["-i"]));
+  if (words[0].ends_with("hccn_tool")) return HccnTool(host, std::stoi(flags["-i"]), words.at(3));
   if (flags.contains("-i")) {
     const Chip* chip = host.Find(std::stoi(flags["-i"]), std::stoi(flags["-c"]));
     return chip != nullptr && TouchChip(chip->id) ? PrintChip(host, flags["-t"], *chip) : Refuse();

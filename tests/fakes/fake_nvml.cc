@@ -1,6 +1,8 @@
 // A stand-in for libnvidia-ml.so.1.
+#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
+#include <list>
 
 #include "agent/discovery/worker/nvml_api.h"
 #include "tests/fakes/fake_host.h"
@@ -30,6 +32,11 @@ int Peer(Device device, unsigned link) {
   if (links == "pairs") return link < 4 ? Id(device) ^ 1 : kNothing;
   return links != "pcie" && link < 18 ? kSwitch : kNothing;
 }
+
+struct Listener {
+  int id = -1;
+  size_t told = 0;  // How many of the card's `xids`.
+};
 
 }  // namespace
 
@@ -105,7 +112,7 @@ int nvmlDeviceGetP2PStatus(Device a, Device b, int, int* status) {
 }
 
 int nvmlDeviceGetNvLinkState(Device device, unsigned link, int* state) {
-  *state = kEnabled;
+  *state = link >= Host().Value("nvlinks_down", Id(device));
   return Peer(device, link) == kNothing ? kNotSupported : Touch(device);
 }
 
@@ -122,4 +129,78 @@ int nvmlDeviceGetNvLinkRemotePciInfo_v2(Device device, unsigned link, PciInfo* p
     SetAddress(Peer(device, link), pci);
   }
   return Touch(device);
+}
+
+int nvmlDeviceGetTotalEccErrors(Device device, int kind, int, Wide* count) {
+  *count = Host().Value(kind == kCorrected ? "corrected" : "uncorrected", Id(device));
+  return Touch(device);
+}
+
+int nvmlDeviceGetRemappedRows(Device device, unsigned* corrected, unsigned* uncorrected,
+                              unsigned* pending, unsigned* failed) {
+  const Host host;
+  if (host.Lists("retiring", Id(device))) return kNotSupported;
+  *corrected = 0;
+  *uncorrected = *pending = host.Lists("remap_pending", Id(device));
+  *failed = host.Lists("remap_failed", Id(device));
+  return Touch(device);
+}
+
+int nvmlDeviceGetRetiredPagesPendingStatus(Device device, int* pending) {
+  *pending = Host().Lists("retiring", Id(device));
+  return Touch(device);
+}
+
+// As an older driver, it has only the old name.
+int nvmlDeviceGetCurrentClocksThrottleReasons(Device device, Wide* reasons) {
+  *reasons = Host().Value("throttle", Id(device), 0x1);
+  return Touch(device);
+}
+
+int nvmlDeviceGetCurrPcieLinkWidth(Device device, unsigned* width) {
+  *width = Host().Value("width", Id(device), 16);
+  return Touch(device);
+}
+
+int nvmlDeviceGetMaxPcieLinkWidth(Device device, unsigned* width) {
+  *width = 16;
+  return Touch(device);
+}
+
+int nvmlDeviceGetFieldValues(Device device, int count, FieldValue* fields) {
+  const Host host;
+  for (FieldValue* field = fields; field < fields + count; ++field) {
+    field->value.wide = ~Wide{0};
+    field->result = kSuccess;
+    if (field->id == kRecoveryAction) {
+      field->type = kUnsignedInt;
+      field->value.narrow = host.Value("recovery", Id(device));
+    } else if (field->id == kLinkDataErrors) {
+      field->type = kUnsignedLongLong;
+      field->value.wide = host.Value("nvlink_errors", Id(device));
+    } else {
+      field->result = kNotSupported;
+    }
+  }
+  return Touch(device);
+}
+
+int nvmlEventSetCreate(EventSet* set) {
+  static auto* const listeners = new std::list<Listener>;
+  *set = reinterpret_cast<EventSet>(&listeners->emplace_back());
+  return kSuccess;
+}
+
+int nvmlDeviceRegisterEvents(Device device, Wide, EventSet set) {
+  *reinterpret_cast<Listener*>(set) = {Id(device), Host().Values("xids", Id(device)).size()};
+  return Touch(device);
+}
+
+int nvmlEventSetWait_v2(EventSet set, Event* event, unsigned) {
+  Listener& listener = *reinterpret_cast<Listener*>(set);
+  const std::vector<std::string> xids = Host().Values("xids", listener.id);
+  listener.told = std::min(listener.told, xids.size());
+  if (listener.told == xids.size()) return kTimeout;
+  *event = {.type = kXidEvents, .xid = std::stoull(xids[listener.told++])};
+  return kSuccess;
 }

@@ -19,6 +19,7 @@ endfunction()
 
 add_subdirectory(agent/discovery)
 add_subdirectory(agent/executor)
+add_subdirectory(agent/health)
 add_subdirectory(agent/spool)
 add_subdirectory(common/flags)
 add_subdirectory(common/hardware)

@@ -19,6 +19,7 @@ enum Path {
 };
 
 inline constexpr int kMaxBoards = 64;
+inline constexpr int kMaxFaultCodes = 128;
 inline constexpr int kVirtualDie = 1;
 inline constexpr int kRocePort = 1;
 inline constexpr int kIpv4 = 0;
@@ -94,24 +95,27 @@ static_assert(sizeof(Chip) == 100 && sizeof(Pcie) == 64 && sizeof(Label) == 1280
               sizeof(Address) == 20 && sizeof(Hbm) == 32 && sizeof(SuperPod) == 48);
 
 // Each returns a Result. An enum is passed as an int.
-#define COORD_DCMI_FUNCTIONS(X)                                       \
-  X(dcmi_init, ())                                                    \
-  X(dcmi_get_driver_version, (char*, unsigned))                       \
-  X(dcmi_get_card_list, (int*, int*, int))                            \
-  X(dcmi_get_device_id_in_card, (int, int*, int*, int*))              \
-  X(dcmi_get_device_logic_id, (int*, int, int))                       \
-  X(dcmi_get_device_phyid_from_logicid, (unsigned, unsigned*))        \
-  X(dcmi_get_device_chip_info, (int, int, Chip*))                     \
-  X(dcmi_get_device_health, (int, int, unsigned*))                    \
-  X(dcmi_get_device_pcie_info_v2, (int, int, Pcie*))                  \
-  X(dcmi_get_device_die_v2, (int, int, int, Die*))                    \
-  X(dcmi_get_card_elabel_v2, (int, Label*))                           \
-  X(dcmi_get_device_ip, (int, int, int, int, Address*, Address*))     \
-  X(dcmi_get_device_hbm_info, (int, int, Hbm*))                       \
-  X(dcmi_get_device_memory_info_v2, (int, int, Memory*))              \
-  X(dcmi_get_device_resource_info, (int, int, Process*, int*))        \
-  X(dcmi_get_affinity_cpu_info_by_device_id, (int, int, char*, int*)) \
-  X(dcmi_get_topo_info_by_device_id, (int, int, int, int, int*))      \
+#define COORD_DCMI_FUNCTIONS(X)                                          \
+  X(dcmi_init, ())                                                       \
+  X(dcmi_get_driver_version, (char*, unsigned))                          \
+  X(dcmi_get_card_list, (int*, int*, int))                               \
+  X(dcmi_get_device_id_in_card, (int, int*, int*, int*))                 \
+  X(dcmi_get_device_logic_id, (int*, int, int))                          \
+  X(dcmi_get_device_phyid_from_logicid, (unsigned, unsigned*))           \
+  X(dcmi_get_device_chip_info, (int, int, Chip*))                        \
+  X(dcmi_get_device_health, (int, int, unsigned*))                       \
+  X(dcmi_get_device_errorcode_v2, (int, int, int*, unsigned*, unsigned)) \
+  X(dcmi_get_device_errorcode_string, (int, int, unsigned, char*, int))  \
+  X(dcmi_get_device_network_health, (int, int, int*))                    \
+  X(dcmi_get_device_pcie_info_v2, (int, int, Pcie*))                     \
+  X(dcmi_get_device_die_v2, (int, int, int, Die*))                       \
+  X(dcmi_get_card_elabel_v2, (int, Label*))                              \
+  X(dcmi_get_device_ip, (int, int, int, int, Address*, Address*))        \
+  X(dcmi_get_device_hbm_info, (int, int, Hbm*))                          \
+  X(dcmi_get_device_memory_info_v2, (int, int, Memory*))                 \
+  X(dcmi_get_device_resource_info, (int, int, Process*, int*))           \
+  X(dcmi_get_affinity_cpu_info_by_device_id, (int, int, char*, int*))    \
+  X(dcmi_get_topo_info_by_device_id, (int, int, int, int, int*))         \
   X(dcmi_get_device_info, (int, int, int, unsigned, void*, unsigned*))
 
 }  // namespace coord::dcmi

@@ -24,6 +24,7 @@ struct Dcmi {
 #undef COORD_DECLARE
 };
 
+// It says the same during a reset.
 absl::Status Lost() { return absl::UnavailableError("the chip is lost, or not ready"); }
 
 absl::Status Check(int result, absl::string_view what) {
@@ -62,7 +63,7 @@ std::string FormatAddress(const Address& address, int family) {
 
 class DcmiDriver : public Driver {
  public:
-  explicit DcmiDriver(const Dcmi& api) : api_(api) {}
+  DcmiDriver(const Dcmi& api, FaultTable faults) : api_(api), faults_(std::move(faults)) {}
 
   const char* name() const override { return "DCMI"; }
 
@@ -122,7 +123,7 @@ class DcmiDriver : public Driver {
     unsigned health = 0;
     if (const int read = api_.dcmi_get_device_health(board, chip, &health); read != kNotSupported) {
       RETURN_IF_ERROR(Check(read, "read the chip's health"));
-      if (health == kHealthAbsent) return Lost();
+      if (health == kHealthAbsent) return absl::DataLossError("the chip is lost");
       card.set_health(health < std::size(kHealthWords) ? kHealthWords[health] : "UNKNOWN");
     }
     // The call takes no capacity. Drivers write up to 32 or 64 entries.
@@ -150,6 +151,36 @@ class DcmiDriver : public Driver {
       }
     }
     return absl::OkStatus();
+  }
+
+  absl::StatusOr<HealthProblems> Examine(const v1::Card& card) override {
+    // By dcmi_rdfx_detect_result. The empty ones are success, and tests that have yet to run.
+    static constexpr const char* kNetworkFailures[] = {"",
+                                                       "Socket failed",
+                                                       "Receive timeout",
+                                                       "Unreachable",
+                                                       "Time exceeded",
+                                                       "Fault",
+                                                       "",
+                                                       "Thread error",
+                                                       ""};
+    const int board = card.ascend().card_id();
+    const int chip = card.ascend().chip_id();
+    AscendReadings readings{.level = card.health()};
+    unsigned codes[kMaxFaultCodes] = {};
+    int count = 0;
+    const int read = api_.dcmi_get_device_errorcode_v2(board, chip, &count, codes, kMaxFaultCodes);
+    if (read != kNotSupported) RETURN_IF_ERROR(Check(read, "read the fault codes"));
+    for (int i = 0; i < std::min(count, kMaxFaultCodes); ++i) {
+      char message[256] = {};
+      api_.dcmi_get_device_errorcode_string(board, chip, codes[i], message, sizeof message);
+      readings.codes.push_back({codes[i], TextIn(message)});
+    }
+    if (int state = 0; api_.dcmi_get_device_network_health(board, chip, &state) == kSuccess &&
+                       static_cast<size_t>(state) < std::size(kNetworkFailures)) {
+      readings.network_failure = kNetworkFailures[state];
+    }
+    return GradeAscend(readings, faults_);
   }
 
  private:
@@ -228,15 +259,16 @@ class DcmiDriver : public Driver {
   }
 
   const Dcmi api_;
+  const FaultTable faults_;
 };
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Driver>> OpenDcmi() {
+absl::StatusOr<std::unique_ptr<Driver>> OpenDcmi(const FaultTable& faults) {
   ASSIGN_OR_RETURN(void* library, LoadLibrary(kDcmiLibrary));
   const Dcmi api{library};
   RETURN_IF_ERROR(Check(api.dcmi_init(), "start DCMI"));
-  return std::make_unique<DcmiDriver>(api);
+  return std::make_unique<DcmiDriver>(api, faults);
 }
 
 }  // namespace coord::discovery

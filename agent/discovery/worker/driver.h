@@ -5,6 +5,7 @@
 #include <memory>
 #include <string>
 
+#include "common/health/ascend.h"
 #include "common/status/status.h"
 #include "common/text/display.h"
 #include "coord/v1/hardware.pb.h"
@@ -12,7 +13,8 @@
 namespace coord::discovery {
 
 // See Request in protocol.h. An error about a card makes it unusable, and PermissionDenied
-// withholds it too. What a driver does not support stays unset.
+// withholds it too. DataLoss: the card is gone for certain. What a driver does not support stays
+// unset.
 class Driver {
  public:
   virtual ~Driver() = default;
@@ -23,12 +25,13 @@ class Driver {
   // Unimplemented: the card is sound, but its processes cannot be seen.
   virtual absl::Status Sample(v1::Card& card) = 0;
   virtual absl::Status Link(v1::Topology& cards) = 0;
+  virtual absl::StatusOr<HealthProblems> Examine(const v1::Card& card) = 0;
 };
 
 // NotFound: it is not installed.
 absl::StatusOr<std::unique_ptr<Driver>> OpenNvml();
-absl::StatusOr<std::unique_ptr<Driver>> OpenDcmi();
-absl::StatusOr<std::unique_ptr<Driver>> OpenNpuSmi();
+absl::StatusOr<std::unique_ptr<Driver>> OpenDcmi(const FaultTable& faults);
+absl::StatusOr<std::unique_ptr<Driver>> OpenNpuSmi(const FaultTable& faults);
 
 // NotFound: it is not installed, or lacks a library of its own.
 absl::StatusOr<void*> LoadLibrary(const char* name);

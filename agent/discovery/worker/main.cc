@@ -1,4 +1,5 @@
 // coord-discover runs hwloc and vendors' code for the agent and coordctl. See ../protocol.h.
+#include <arpa/inet.h>
 #include <poll.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -22,28 +23,38 @@ void AddProblem(const std::string& problem, v1::Topology& topology) {
   if (std::find(known.begin(), known.end(), problem) == known.end()) topology.add_problems(problem);
 }
 
-absl::StatusOr<std::unique_ptr<Driver>> OpenAscend() {
-  absl::StatusOr<std::unique_ptr<Driver>> library = OpenDcmi();
+// An IPv6 address has many spellings.
+bool SameAddress(const std::string& a, const std::string& b) {
+  in6_addr bytes[2];
+  return a == b || (inet_pton(AF_INET6, a.c_str(), &bytes[0]) == 1 &&
+                    inet_pton(AF_INET6, b.c_str(), &bytes[1]) == 1 &&
+                    IN6_ARE_ADDR_EQUAL(&bytes[0], &bytes[1]));
+}
+
+absl::StatusOr<std::unique_ptr<Driver>> OpenAscend(const std::string& fault_codes) {
+  ASSIGN_OR_RETURN(const FaultTable faults, LoadFaultTable(fault_codes));
+  absl::StatusOr<std::unique_ptr<Driver>> library = OpenDcmi(faults);
   if (library.ok()) return library;
-  absl::StatusOr<std::unique_ptr<Driver>> tool = OpenNpuSmi();
+  absl::StatusOr<std::unique_ptr<Driver>> tool = OpenNpuSmi(faults);
   return tool.ok() ? std::move(tool) : std::move(library);
 }
 
 class Server {
  public:
-  Server(absl::string_view vendor, absl::string_view hccn_conf)
-      : vendor_(vendor), hccn_conf_(hccn_conf) {}
+  Server(absl::string_view vendor, absl::string_view hccn_conf, absl::string_view fault_codes)
+      : vendor_(vendor), hccn_conf_(hccn_conf), fault_codes_(fault_codes) {}
 
   absl::StatusOr<v1::Topology> Answer(const Frame& frame) {
     const auto request = static_cast<Request>(frame.tag);
     if (request == Request::kHost) return ReadThisHost();
     if (request == Request::kHwlocXml) return ReadHwlocXml(frame.bytes);
     if (driver_ == nullptr) {
-      ASSIGN_OR_RETURN(driver_,
-                       vendor_ == VendorName(v1::VENDOR_NVIDIA) ? OpenNvml() : OpenAscend());
+      ASSIGN_OR_RETURN(driver_, vendor_ == VendorName(v1::VENDOR_NVIDIA)
+                                    ? OpenNvml()
+                                    : OpenAscend(fault_codes_));
     }
     v1::Topology topology;
-    if (!topology.ParseFromString(frame.bytes)) return absl::DataLossError("garbled request");
+    if (!topology.ParseFromString(frame.bytes)) return absl::InternalError("garbled request");
     RETURN_IF_ERROR(AskDriver(request, topology));
     return topology;
   }
@@ -65,6 +76,11 @@ class Server {
         return Sample(topology);
       case Request::kLink:
         return driver_->Link(topology);
+      case Request::kExamine: {
+        ASSIGN_OR_RETURN(const HealthProblems problems, driver_->Examine(topology.cards(0)));
+        topology.mutable_health()->Assign(problems.begin(), problems.end());
+        return absl::OkStatus();
+      }
       default:
         return absl::UnimplementedError("coord-discover is from another release of coord");
     }
@@ -86,7 +102,7 @@ class Server {
   // The file may be stale, so it counts only where the chip does not say its own address.
   void AddConfiguredAddress(v1::Topology& one) const {
     const v1::AscendChip& known = one.cards(0).ascend();
-    if (!known.has_physical_id() || !known.device_ip().empty()) return;
+    if (!known.has_physical_id()) return;
     const absl::StatusOr<std::string> text = ReadFile(hccn_conf_, kMiB);
     if (!text.ok()) {
       if (!absl::IsNotFound(text.status())) AddProblem(Printable(text.status().message()), one);
@@ -95,16 +111,28 @@ class Server {
     const auto ports = ParseHccnPorts(*text);
     if (!ports.ok()) {
       AddProblem(Printable(WithContext(ports.status(), hccn_conf_).message()), one);
-    } else if (const auto port = ports->find(known.physical_id()); port != ports->end()) {
+      return;
+    }
+    const auto port = ports->find(known.physical_id());
+    if (port == ports->end()) return;
+    if (known.device_ip().empty()) {
       v1::AscendChip& chip = *one.mutable_cards(0)->mutable_ascend();
       chip.set_device_ip(port->second.address);
       chip.set_netmask(port->second.netmask);
       if (port->second.tls_enabled) chip.set_tls_enabled(*port->second.tls_enabled);
+    } else if (!SameAddress(known.device_ip(), port->second.address)) {
+      *one.add_health() = MakeProblem(
+          "hccn-conf-stale", v1::SEVERITY_WARNING, "hccn.conf does not have the chip's address",
+          "set the right one with hccn_tool -i N -ip -s; the chip takes the file's at its next "
+          "start",
+          absl::StrCat("the chip has ", known.device_ip(), ", and ", Printable(hccn_conf_), " has ",
+                       port->second.address));
     }
   }
 
   const std::string vendor_;
   const std::string hccn_conf_;
+  const std::string fault_codes_;
   std::unique_ptr<Driver> driver_;
 };
 
@@ -140,5 +168,5 @@ int main(int argc, char** argv) {
                stderr);
     return 2;
   }
-  return coord::discovery::Serve({argv[1], argc > 2 ? argv[2] : ""});
+  return coord::discovery::Serve({argv[1], argc > 2 ? argv[2] : "", argc > 3 ? argv[3] : ""});
 }

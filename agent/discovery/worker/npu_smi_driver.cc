@@ -61,8 +61,10 @@ const v1::Card* FindChip(const v1::Card& card, const v1::Topology& topology) {
 
 class NpuSmiDriver : public Driver {
  public:
-  NpuSmiDriver(std::string npu_smi, std::string hccn_tool)
-      : npu_smi_(std::move(npu_smi)), hccn_tool_(std::move(hccn_tool)) {}
+  NpuSmiDriver(std::string npu_smi, std::string hccn_tool, FaultTable faults)
+      : npu_smi_(std::move(npu_smi)),
+        hccn_tool_(std::move(hccn_tool)),
+        faults_(std::move(faults)) {}
 
   const char* name() const override { return kNpuSmi; }
 
@@ -134,8 +136,34 @@ class NpuSmiDriver : public Driver {
     return absl::OkStatus();
   }
 
+  absl::StatusOr<HealthProblems> Examine(const v1::Card& card) override {
+    AscendReadings readings{.level = card.health()};
+    // Each run takes a while, and a chip that is OK has no codes.
+    if (card.health() != "OK")
+      RETURN_IF_ERROR(Read(npu_smi_, "info -t health" + ChipFlags(card), readings));
+    if (!hccn_tool_.empty() && !card.ascend().device_ip().empty()) {
+      const std::string chip = absl::StrCat("-i ", card.ascend().physical_id());
+      RETURN_IF_ERROR(Read(hccn_tool_, chip + " -link -g", readings));
+      if (!readings.link_down)
+        RETURN_IF_ERROR(Read(hccn_tool_, chip + " -net_health -g", readings));
+    }
+    return GradeAscend(readings, faults_);
+  }
+
  private:
   using Names = std::vector<std::string>;
+
+  // A refusal adds nothing: hccn_tool, for one, answers only to root.
+  static absl::Status Read(const std::string& tool, const std::string& arguments,
+                           AscendReadings& readings) {
+    ASSIGN_OR_RETURN(const std::string text, RunTool(tool, arguments));
+    ASSIGN_OR_RETURN(const std::vector<Line> all, CleanLines(text));
+    for (Lines lines = all; !lines.empty(); TakeLine(lines)) {
+      ASSIGN_OR_RETURN(const bool taken, TakeAscendReadings(lines, readings));
+      if (taken) break;
+    }
+    return absl::OkStatus();
+  }
 
   absl::StatusOr<std::vector<NpuSmiOutput>> Run(const std::string& arguments) const {
     const std::string command = absl::StrCat(kNpuSmi, " ", arguments);
@@ -159,6 +187,7 @@ class NpuSmiDriver : public Driver {
 
   const std::string npu_smi_;
   const std::string hccn_tool_;
+  const FaultTable faults_;
   std::vector<NpuSmiOutput> map_;
   v1::Topology survey_;
   bool survey_has_processes_ = false;
@@ -166,11 +195,12 @@ class NpuSmiDriver : public Driver {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Driver>> OpenNpuSmi() {
+absl::StatusOr<std::unique_ptr<Driver>> OpenNpuSmi(const FaultTable& faults) {
   const Environment environment = CurrentEnvironment();
   std::string npu_smi = FindTool(environment, kNpuSmi);
   if (npu_smi.empty()) return absl::NotFoundError("npu-smi is not on PATH");
-  return std::make_unique<NpuSmiDriver>(std::move(npu_smi), FindTool(environment, "hccn_tool"));
+  return std::make_unique<NpuSmiDriver>(std::move(npu_smi), FindTool(environment, "hccn_tool"),
+                                        faults);
 }
 
 }  // namespace coord::discovery

@@ -7,6 +7,8 @@
 namespace coord::nvml {
 
 using Device = struct OpaqueDevice*;
+using EventSet = struct OpaqueEventSet*;
+using Wide = unsigned long long;  // NOLINT(google-runtime-int): as in the vendor's signatures.
 
 enum Result {
   kSuccess = 0,
@@ -16,6 +18,7 @@ enum Result {
   kInsufficientSize = 7,
   kInsufficientPower = 8,
   kDriverNotLoaded = 9,
+  kTimeout = 10,
   kFunctionNotFound = 13,
   kGpuIsLost = 15,
   kResetRequired = 16,
@@ -33,6 +36,20 @@ enum Ancestor {
 
 enum RemoteType { kRemoteGpu = 0, kRemoteIbmNpu = 1, kRemoteSwitch = 2, kRemoteUnknown = 255 };
 
+enum FieldId {
+  kLinkFlitErrors = 38,
+  kLinkDataErrors = 45,
+  kLinkReplays = 52,
+  kLinkRecoveries = 59,
+  kRecoveryAction = 230,
+};
+
+enum ValueType { kUnsignedInt = 1, kUnsignedLong = 2, kUnsignedLongLong = 3, kSignedInt = 5 };
+
+inline constexpr int kCorrected = 0;
+inline constexpr int kUncorrected = 1;
+inline constexpr int kSinceReset = 0;
+inline constexpr Wide kXidEvents = 0x8;
 inline constexpr int kEnabled = 1;
 inline constexpr int kP2pOverNvlink = 2;
 inline constexpr int kP2pOk = 0;
@@ -62,24 +79,56 @@ struct Process {
   unsigned compute_instance;
 };
 
+struct FieldValue {
+  unsigned id;
+  unsigned scope;
+  int64_t time;
+  int64_t latency;
+  int type;
+  int result;
+  union {
+    unsigned narrow;
+    Wide wide;
+  } value;
+};
+
+struct Event {
+  Device device;
+  Wide type;
+  Wide xid;
+  unsigned gpu_instance;
+  unsigned compute_instance;
+};
+
 // Each returns a Result. An enum is passed as an int.
-#define COORD_NVML_FUNCTIONS(X)                                             \
-  X(nvmlInit_v2, ())                                                        \
-  X(nvmlSystemGetDriverVersion, (char*, unsigned))                          \
-  X(nvmlDeviceGetCount_v2, (unsigned*))                                     \
-  X(nvmlDeviceGetHandleByIndex_v2, (unsigned, Device*))                     \
-  X(nvmlDeviceGetUUID, (Device, char*, unsigned))                           \
-  X(nvmlDeviceGetName, (Device, char*, unsigned))                           \
-  X(nvmlDeviceGetSerial, (Device, char*, unsigned))                         \
-  X(nvmlDeviceGetPciInfo_v3, (Device, PciInfo*))                            \
-  X(nvmlDeviceGetMemoryInfo, (Device, Memory*))                             \
-  X(nvmlDeviceGetMigMode, (Device, unsigned*, unsigned*))                   \
-  X(nvmlDeviceGetComputeRunningProcesses_v2, (Device, unsigned*, Process*)) \
-  X(nvmlDeviceGetComputeRunningProcesses_v3, (Device, unsigned*, Process*)) \
-  X(nvmlDeviceGetTopologyCommonAncestor, (Device, Device, int*))            \
-  X(nvmlDeviceGetP2PStatus, (Device, Device, int, int*))                    \
-  X(nvmlDeviceGetNvLinkState, (Device, unsigned, int*))                     \
-  X(nvmlDeviceGetNvLinkRemoteDeviceType, (Device, unsigned, int*))          \
-  X(nvmlDeviceGetNvLinkRemotePciInfo_v2, (Device, unsigned, PciInfo*))
+#define COORD_NVML_FUNCTIONS(X)                                                      \
+  X(nvmlInit_v2, ())                                                                 \
+  X(nvmlSystemGetDriverVersion, (char*, unsigned))                                   \
+  X(nvmlDeviceGetCount_v2, (unsigned*))                                              \
+  X(nvmlDeviceGetHandleByIndex_v2, (unsigned, Device*))                              \
+  X(nvmlDeviceGetUUID, (Device, char*, unsigned))                                    \
+  X(nvmlDeviceGetName, (Device, char*, unsigned))                                    \
+  X(nvmlDeviceGetSerial, (Device, char*, unsigned))                                  \
+  X(nvmlDeviceGetPciInfo_v3, (Device, PciInfo*))                                     \
+  X(nvmlDeviceGetMemoryInfo, (Device, Memory*))                                      \
+  X(nvmlDeviceGetMigMode, (Device, unsigned*, unsigned*))                            \
+  X(nvmlDeviceGetComputeRunningProcesses_v2, (Device, unsigned*, Process*))          \
+  X(nvmlDeviceGetComputeRunningProcesses_v3, (Device, unsigned*, Process*))          \
+  X(nvmlDeviceGetTopologyCommonAncestor, (Device, Device, int*))                     \
+  X(nvmlDeviceGetP2PStatus, (Device, Device, int, int*))                             \
+  X(nvmlDeviceGetNvLinkState, (Device, unsigned, int*))                              \
+  X(nvmlDeviceGetNvLinkRemoteDeviceType, (Device, unsigned, int*))                   \
+  X(nvmlDeviceGetNvLinkRemotePciInfo_v2, (Device, unsigned, PciInfo*))               \
+  X(nvmlDeviceGetTotalEccErrors, (Device, int, int, Wide*))                          \
+  X(nvmlDeviceGetRemappedRows, (Device, unsigned*, unsigned*, unsigned*, unsigned*)) \
+  X(nvmlDeviceGetRetiredPagesPendingStatus, (Device, int*))                          \
+  X(nvmlDeviceGetCurrentClocksEventReasons, (Device, Wide*))                         \
+  X(nvmlDeviceGetCurrentClocksThrottleReasons, (Device, Wide*))                      \
+  X(nvmlDeviceGetCurrPcieLinkWidth, (Device, unsigned*))                             \
+  X(nvmlDeviceGetMaxPcieLinkWidth, (Device, unsigned*))                              \
+  X(nvmlDeviceGetFieldValues, (Device, int, FieldValue*))                            \
+  X(nvmlEventSetCreate, (EventSet*))                                                 \
+  X(nvmlDeviceRegisterEvents, (Device, Wide, EventSet))                              \
+  X(nvmlEventSetWait_v2, (EventSet, Event*, unsigned))
 
 }  // namespace coord::nvml

@@ -6,11 +6,14 @@
 #include "agent/discovery/worker/nvml_api.h"
 #include "agent/discovery/worker/shared_function.h"
 #include "common/hardware/identity.h"
+#include "common/health/nvidia.h"
 
 namespace coord::discovery {
 namespace {
 
 using namespace nvml;
+
+constexpr int kMostEvents = 64;  // Of one card at a time. The rest wait in the driver.
 
 struct Nvml {
   void* library;
@@ -31,7 +34,7 @@ absl::Status Check(int result, absl::string_view what) {
     case kDriverNotLoaded:
       return absl::UnavailableError("the kernel module is not loaded");
     case kGpuIsLost:
-      return absl::UnavailableError("the card is lost: it has fallen off the bus");
+      return absl::DataLossError("the card is lost: it has fallen off the bus");
     case kResetRequired:
       return absl::UnavailableError("the card needs a reset");
     case kVersionMismatch:
@@ -141,7 +144,38 @@ class NvmlDriver : public Driver {
     return absl::OkStatus();
   }
 
+  absl::StatusOr<HealthProblems> Examine(const v1::Card& card) override {
+    ASSIGN_OR_RETURN(const Device device, Open(card));
+    Watch& watch = watches_[device];
+    NvidiaReadings readings;
+    ReadMemoryHealth(device, readings);
+    ReadFields(device, readings);
+    Wide reasons = 0;
+    if (api_.nvmlDeviceGetCurrentClocksEventReasons(device, &reasons) == kFunctionNotFound)
+      api_.nvmlDeviceGetCurrentClocksThrottleReasons(device, &reasons);
+    readings.clock_reasons = reasons;
+    api_.nvmlDeviceGetCurrPcieLinkWidth(device, &readings.pcie_width);
+    api_.nvmlDeviceGetMaxPcieLinkWidth(device, &readings.pcie_max_width);
+    for (unsigned link = 0; link < kMaxLinks; ++link) {
+      int state = 0;
+      if (api_.nvmlDeviceGetNvLinkState(device, link, &state) != kSuccess) continue;
+      if (state != kEnabled) readings.nvlinks_down.push_back(link);
+      watch.had_nvlink = watch.had_nvlink || state == kEnabled;
+    }
+    readings.had_nvlink = watch.had_nvlink;
+    HealthProblems problems = GradeNvidia(readings);
+    TakeEvents(device, watch, problems);
+    return problems;
+  }
+
  private:
+  // Each card has its own set of events, so that a request touches no other card.
+  struct Watch {
+    EventSet events = nullptr;
+    bool registered = false;
+    bool had_nvlink = false;
+  };
+
   // Where a card's active NVLinks lead.
   struct Ports {
     Device device;
@@ -154,6 +188,64 @@ class NvmlDriver : public Driver {
     RETURN_IF_ERROR(
         Check(api_.nvmlDeviceGetHandleByIndex_v2(card.index(), &device), "open the card"));
     return device;
+  }
+
+  void ReadMemoryHealth(Device device, NvidiaReadings& readings) const {
+    const auto errors = [&](int kind) {
+      Wide count = 0;
+      return api_.nvmlDeviceGetTotalEccErrors(device, kind, kSinceReset, &count) == kSuccess ? count
+                                                                                             : 0;
+    };
+    readings.corrected_ecc = errors(kCorrected);
+    readings.uncorrected_ecc = errors(kUncorrected);
+    unsigned corrected = 0;
+    unsigned uncorrected = 0;
+    unsigned pending = 0;
+    unsigned failed = 0;
+    int retiring = 0;
+    if (api_.nvmlDeviceGetRemappedRows(device, &corrected, &uncorrected, &pending, &failed) ==
+        kSuccess) {
+      readings.remapped_rows = corrected + uncorrected;
+      readings.remap_pending = pending != 0;
+      readings.remap_failed = failed != 0;
+    } else if (api_.nvmlDeviceGetRetiredPagesPendingStatus(device, &retiring) == kSuccess) {
+      readings.retirement_pending = retiring == kEnabled;
+    }
+  }
+
+  void ReadFields(Device device, NvidiaReadings& readings) const {
+    FieldValue fields[] = {
+        {kRecoveryAction}, {kLinkFlitErrors}, {kLinkDataErrors}, {kLinkReplays}, {kLinkRecoveries}};
+    if (api_.nvmlDeviceGetFieldValues(device, std::size(fields), fields) != kSuccess) return;
+    const auto value = [&](unsigned id) -> uint64_t {
+      const FieldValue& field = *std::ranges::find(fields, id, &FieldValue::id);
+      if (field.result != kSuccess) return 0;
+      if (field.type == kUnsignedInt || field.type == kSignedInt) return field.value.narrow;
+      return field.type == kUnsignedLong || field.type == kUnsignedLongLong ? field.value.wide : 0;
+    };
+    readings.recovery_action = value(kRecoveryAction);
+    readings.nvlink_crc_errors = value(kLinkFlitErrors) + value(kLinkDataErrors);
+    readings.nvlink_replays = value(kLinkReplays);
+    readings.nvlink_recoveries = value(kLinkRecoveries);
+  }
+
+  void TakeEvents(Device device, Watch& watch, HealthProblems& problems) const {
+    if (!watch.registered) {
+      int result = watch.events == nullptr ? api_.nvmlEventSetCreate(&watch.events) : kSuccess;
+      if (result == kSuccess)
+        result = api_.nvmlDeviceRegisterEvents(device, kXidEvents, watch.events);
+      watch.registered = result == kSuccess;
+      if (watch.registered || result == kNotSupported) return;
+      problems.push_back(MakeProblem(
+          "no-events", v1::SEVERITY_NOTICE, "NVML does not report the card's Xids",
+          "nothing, if the kernel log can be read", absl::StrCat("NVML error ", result)));
+      return;
+    }
+    Event event{};
+    for (int i = 0;
+         i < kMostEvents && api_.nvmlEventSetWait_v2(watch.events, &event, 0) == kSuccess; ++i) {
+      if (event.type == kXidEvents) problems.push_back(GradeXid(event.xid, ""));
+    }
   }
 
   Ports ReadPorts(Device device) const {
@@ -195,6 +287,7 @@ class NvmlDriver : public Driver {
   }
 
   const Nvml api_;
+  std::map<Device, Watch> watches_;
 };
 
 }  // namespace

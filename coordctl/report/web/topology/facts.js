@@ -78,6 +78,7 @@ export function describeCard(card) {
     title: `Card ${card.index}`,
     facts: [
       [card.withheld ? "Withheld" : "Unusable", card.unusable],
+      ["Kept out", card.excluded],
       ["Model", joinFilled([card.model ?? UNKNOWN, memoryOf(card)], ", ")],
       ["Bus id", card.bus_id ?? UNKNOWN],
       ["NUMA node", `${card.numa ?? UNKNOWN}${assumed}`],

@@ -36,7 +36,9 @@ import { naturalOrder } from "../shell/format.js";
  * @property {boolean} [withheld]
  * @property {string} [driver_version]
  * @property {string} [memory_used_bytes]
+ * @property {string} [excluded]
  *
+ * @typedef {{severity?: string, card?: {index?: number}, summary?: string}} HealthProblem
  * @typedef {{id?: number, cpus?: string}} Package
  * @typedef {{id?: number, cpus?: string, memory_bytes?: string, package?: number}} NumaNode
  *
@@ -67,6 +69,8 @@ import { naturalOrder } from "../shell/format.js";
  * @property {string} [architecture]
  * @property {string} [cpu_model]
  * @property {string[]} [problems]
+ * @property {HealthProblem[]} [health]
+ * @property {string} [excluded]
  * @property {Record<string, string>} [labels]
  *
  * @typedef {{type: string, label: string, meaning: string}} LinkKind
@@ -91,6 +95,8 @@ import { naturalOrder } from "../shell/format.js";
  * @property {NumaNode[]} numa
  * @property {Card[]} cards
  * @property {string[]} problems
+ * @property {HealthProblem[]} health
+ * @property {string} [excluded]
  * @property {Record<string, string>} labels
  *
  * @typedef {object} Group Hosts with the same hardware.
@@ -129,6 +135,8 @@ function joinHost(group, own) {
       ascend: { ...card.ascend, ...own.cards?.[i].ascend },
     })),
     problems: own.problems ?? [],
+    health: own.health ?? [],
+    excluded: own.excluded,
     labels: own.labels ?? {},
   };
 }
@@ -183,8 +191,18 @@ export function findingsOf(host) {
   const at = (level, texts) => texts.map((text) => ({ level, text }));
   const unusable = host.cards.filter(isBroken);
   const unhealthy = host.cards.filter(isUnhealthy);
+  const keptOut = host.cards.filter((card) => card.excluded);
+  /** @param {string} severity */
+  const graded = (severity) =>
+    host.health
+      .filter((problem) => problem.severity === severity)
+      .map(({ card, summary }) => `${card ? `card ${card.index ?? 0}: ` : ""}${summary}`);
   return [
+    ...at("bad", graded("SEVERITY_FAULT")),
     ...at("bad", unusable.map((card) => `card ${card.index}: unusable: ${card.unusable}`)),
+    ...at("warning", host.excluded ? [host.excluded] : []),
+    ...at("warning", keptOut.map((card) => `card ${card.index}: ${card.excluded}`)),
+    ...at("warning", graded("SEVERITY_WARNING")),
     ...at("warning", unhealthy.map((card) => `card ${card.index}: health ${card.health}`)),
     ...at("warning", host.group.differences),
     ...at("muted", host.problems),

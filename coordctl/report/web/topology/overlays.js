@@ -31,6 +31,7 @@ const healthOverlay = {
   mark(card) {
     const caption = card.health ?? "";
     if (card.unusable) return unusableMark(card);
+    if (card.excluded) return { color: "var(--bad)", meaning: "kept out", caption: "kept out" };
     if (isUnhealthy(card)) return { color: "var(--warning)", meaning: "not OK", caption };
     if (card.health) return { color: "var(--good)", meaning: "OK", caption, quiet: true };
     return { color: "var(--line-strong)", meaning: "health unknown", caption, quiet: true };

@@ -11,6 +11,7 @@
 #include "absl/strings/numbers.h"
 #include "agent/discovery/discovery.h"
 #include "agent/discovery/installed.h"
+#include "common/health/problem.h"
 #include "common/os/file.h"
 #include "common/text/index_list.h"
 #include "tests/unit/common/hardware/facts.h"
@@ -48,6 +49,8 @@ class Live : public testing::Test {
     }
     options_.worker = COORD_BINARY_DIR "/bin/coord-discover";
     options_.hccn_conf = folder_.path() + "/hccn.conf";
+    options_.kernel_log = folder_.path() + "/kern.log";
+    options_.pci_devices = folder_.path();
     options_.environment = {"COORD_FAKE_CARDS=" + cards_file_};
     options_.library_interval = options_.tool_interval = options_.retry_pause = 20ms;
   }
@@ -354,7 +357,12 @@ TEST_P(AnyDriver, CardsFailAndRecoverWhileOthersStayFresh) {
     // The worker, and a retry each for the card, the survey and the links; each may run a tool.
     EXPECT_LE(Workers().size(), GetParam() == kTools ? 8 : 3) << fault;
     SetCards("cards=3");
-    Await([&](const v1::Topology& host) { return host.DebugString() == sound.DebugString(); });
+    Await([&](v1::Topology host) {
+      // What is left of the fault is a notice of it.
+      if (std::ranges::any_of(host.health(), IsFault)) return false;
+      *host.mutable_health() = sound.health();
+      return host.DebugString() == sound.DebugString();
+    });
   }
 }
 

@@ -5,6 +5,7 @@
 #include "common/rpc/agent_methods.h"
 #include "common/rpc/cluster_methods.h"
 #include "common/rpc/fence_methods.h"
+#include "common/rpc/health_methods.h"
 #include "common/rpc/records_methods.h"
 #include "common/rpc/trace_methods.h"
 #include "tests/unit/support/support.h"
@@ -25,10 +26,13 @@ TEST(Methods, AreExactlyThoseOfTheProtoFiles) {
       Signature(kStop),        Signature(kFollow),     Signature(kListNodes),
       Signature(kGetTopology), Signature(kRemoveNode), Signature(kJoin),
       Signature(kControl),     Signature(kSendOutput), Signature(kFetchUpload),
-      Signature(kJoinFences), Signature(kListEvents), Signature(kBackup), Signature(kReadTraces)};
+      Signature(kJoinFences),  Signature(kListEvents), Signature(kBackup),
+      Signature(kGetHealth),   Signature(kDrain),      Signature(kUndrain),
+      Signature(kReadTraces)};
   std::set<std::string> in_protos;
   for (const auto* message : {v1::LaunchRequest::descriptor(), v1::JoinRequest::descriptor(),
-                              v1::FencePiece::descriptor(), v1::Event::descriptor(), v1::TraceEvent::descriptor()}) {
+                              v1::FencePiece::descriptor(), v1::Event::descriptor(),
+                              v1::Exclusion::descriptor(), v1::TraceEvent::descriptor()}) {
     const google::protobuf::ServiceDescriptor& service = *message->file()->service(0);
     for (int i = 0; i < service.method_count(); ++i) {
       const google::protobuf::MethodDescriptor& method = *service.method(i);
