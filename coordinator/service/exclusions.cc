@@ -225,7 +225,11 @@ absl::StatusOr<Exclusions::List> Exclusions::Release(const std::string& actor,
         release.set_subject(first->second->subject());
       }
       if (first == last && release.faults().empty()) continue;
+      // The card that was in this slot before stays out, unless only it can be meant.
+      const bool only_absent =
+          std::all_of(first, last, [](const auto& one) { return one.second->absent(); });
       for (auto next = first; next != last; ++next) {
+        if (next->second->absent() && !only_absent) continue;
         lifted.emplace_back(next->second->subject(), next->second->kind());
         release.mutable_faults()->MergeFrom(next->second->faults());
       }

@@ -123,10 +123,19 @@ absl::StatusOr<v1::DrainResponse> Drain(const Services& services, const Identity
 absl::StatusOr<v1::DrainResponse> Undrain(const Services& services, const Identity& caller,
                                           const v1::DrainRequest& request) {
   RETURN_IF_ERROR(CheckSize(request));
+  ASSIGN_OR_RETURN(const Exclusions::List before, services.exclusions.All());
   ASSIGN_OR_RETURN(const Exclusions::List released,
                    services.exclusions.Release(caller.name, request));
   v1::DrainResponse response;
   response.mutable_changed()->Assign(released.begin(), released.end());
+  // Whoever ends a drain may not know that there was a quarantine as well.
+  std::set<std::string> places;
+  for (const v1::Exclusion& one : released) places.insert(PlaceOf(one));
+  for (const v1::Exclusion& one : before) {
+    if (one.kind() == v1::EXCLUSION_KIND_QUARANTINE && !one.absent() &&
+        places.contains(PlaceOf(one)))
+      response.add_warnings(absl::StrCat(PlaceOf(one), " was quarantined: ", one.reason()));
+  }
   for (const std::string& name : Hosts(request.hosts().begin(), request.hosts().end())) {
     const Fleet::Member* member = services.fleet.Find(name);
     if (member == nullptr) continue;
@@ -150,9 +159,9 @@ absl::StatusOr<v1::DrainResponse> Undrain(const Services& services, const Identi
 }  // namespace
 
 void AddHealthRoutes(rpc::Router& router, const Services& services) {
-  router.HandleUnary(rpc::kGetHealth, Role::kUser, [&services](const Identity&, const auto& request) {
-    return GetHealth(services, request);
-  });
+  router.HandleUnary(
+      rpc::kGetHealth, Role::kUser,
+      [&services](const Identity&, const auto& request) { return GetHealth(services, request); });
   router.HandleUnary(rpc::kDrain, Role::kAdmin, std::bind_front(Drain, std::cref(services)));
   router.HandleUnary(rpc::kUndrain, Role::kAdmin, std::bind_front(Undrain, std::cref(services)));
 }

@@ -162,7 +162,7 @@ def test_an_undrain_forgives_old_xids_but_not_new_ones(empty_cluster, stamp):
     cluster = empty_cluster
     node = Node(cluster, log=f"{stamp}NVRM: Xid (PCI:0000:a1:00): 119, text\n")
     assert kept_out(cluster) == [("n1", 1, "QUARANTINE")]
-    cluster.ok("undrain", "n1", "--cards", 1)
+    assert "card 1 was quarantined: Xid 119" in cluster.ok("undrain", "n1", "--cards", 1).err
     cluster.coordd.kill()
     cluster.coordd.start()
     cluster.await_nodes("n1", "READY")
@@ -193,6 +193,8 @@ def test_a_quarantine_follows_the_card_and_spares_its_replacement(empty_cluster)
     first.restart("host=9")
     assert cards_of_a_job(cluster, 4, "--hosts", "n1") == [0, 1, 2, 3]
     assert "(not seen now)" in cluster.ok("health").out
+    cluster.ok("drain", "n1", "--cards", 2)
+    cluster.ok("undrain", "n1", "--cards", 2)
     second.restart("ids=2,4-5")
     assert kept_out(cluster) == [("n2", 0, "QUARANTINE")]
     assert health(cluster, "--hosts", "n1")["code"] == 0

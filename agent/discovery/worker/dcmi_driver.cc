@@ -169,8 +169,9 @@ class DcmiDriver : public Driver {
     AscendReadings readings{.level = card.health()};
     unsigned codes[kMaxFaultCodes] = {};
     int count = 0;
-    const int read = api_.dcmi_get_device_errorcode_v2(board, chip, &count, codes, kMaxFaultCodes);
-    if (read != kNotSupported) RETURN_IF_ERROR(Check(read, "read the fault codes"));
+    // Without codes, the level is graded.
+    if (api_.dcmi_get_device_errorcode_v2(board, chip, &count, codes, kMaxFaultCodes) != kSuccess)
+      count = 0;
     for (int i = 0; i < std::min(count, kMaxFaultCodes); ++i) {
       char message[256] = {};
       api_.dcmi_get_device_errorcode_string(board, chip, codes[i], message, sizeof message);

@@ -138,31 +138,39 @@ class NpuSmiDriver : public Driver {
 
   absl::StatusOr<HealthProblems> Examine(const v1::Card& card) override {
     AscendReadings readings{.level = card.health()};
-    // Each run takes a while, and a chip that is OK has no codes.
+    // Each run takes a while, and a chip that is OK has no codes. Without them, the level is
+    // graded.
     if (card.health() != "OK")
-      RETURN_IF_ERROR(Read(npu_smi_, "info -t health" + ChipFlags(card), readings));
-    if (!hccn_tool_.empty() && !card.ascend().device_ip().empty()) {
+      Read(npu_smi_, "info -t health" + ChipFlags(card), readings).IgnoreError();
+    absl::Status link;
+    if (!card.ascend().device_ip().empty()) {
       const std::string chip = absl::StrCat("-i ", card.ascend().physical_id());
-      RETURN_IF_ERROR(Read(hccn_tool_, chip + " -link -g", readings));
-      if (!readings.link_down)
-        RETURN_IF_ERROR(Read(hccn_tool_, chip + " -net_health -g", readings));
+      link = hccn_tool_.empty() ? absl::NotFoundError("hccn_tool is not on PATH")
+                                : Read(hccn_tool_, chip + " -link -g", readings);
+      if (link.ok() && !readings.link_down)
+        link = Read(hccn_tool_, chip + " -net_health -g", readings);
     }
-    return GradeAscend(readings, faults_);
+    HealthProblems problems = GradeAscend(readings, faults_);
+    if (!link.ok()) {
+      problems.push_back(MakeProblem("roce-unread", v1::SEVERITY_NOTICE,
+                                     "the state of the chip's RoCE link cannot be read",
+                                     "let the agent run hccn_tool", std::string(link.message())));
+    }
+    return problems;
   }
 
  private:
   using Names = std::vector<std::string>;
 
-  // A refusal adds nothing: hccn_tool, for one, answers only to root.
   static absl::Status Read(const std::string& tool, const std::string& arguments,
                            AscendReadings& readings) {
     ASSIGN_OR_RETURN(const std::string text, RunTool(tool, arguments));
     ASSIGN_OR_RETURN(const std::vector<Line> all, CleanLines(text));
     for (Lines lines = all; !lines.empty(); TakeLine(lines)) {
       ASSIGN_OR_RETURN(const bool taken, TakeAscendReadings(lines, readings));
-      if (taken) break;
+      if (taken) return absl::OkStatus();
     }
-    return absl::OkStatus();
+    return ForeignText(all, "a status");
   }
 
   absl::StatusOr<std::vector<NpuSmiOutput>> Run(const std::string& arguments) const {

@@ -1,12 +1,16 @@
 // What needs a made-up clock or sysfs. All log lines here are made up.
+#include <poll.h>
+
 #include <algorithm>
 #include <cstdio>
+#include <cstdlib>
 
 #include "absl/strings/str_join.h"
 #include "agent/health/host_health.h"
 #include "common/hardware/merge.h"
 #include "common/health/ascend.h"
 #include "common/health/nvidia.h"
+#include "common/os/clock.h"
 #include "common/os/file.h"
 #include "tests/unit/support/support.h"
 
@@ -145,6 +149,27 @@ TEST(AscendGrades, OurOwnCodesAgreeWithTheVendorsFile) {
   EXPECT_EQ(vendors.grades.size(), 132 + 33 + 26 + 23 + 162 + 215 + 200 + 13 - 2);  // Repeats.
   EXPECT_EQ(vendors.grades.at(0xA2301001), FaultGrade::kSeparateNpu);
   EXPECT_EQ(vendors.grades.at(0x110001024), FaultGrade::kPreSeparateNpu);
+}
+
+// A terminal is a device that, like /dev/kmsg, gives one line for each read.
+TEST(Kmsg, RecordsAreDatedAndSplitIntoTheirLines) {
+  const Fd kernel(posix_openpt(O_RDWR | O_NOCTTY));
+  ASSERT_EQ(unlockpt(kernel.get()), 0);
+  const Fd keeps_input = Must(OpenFile(ptsname(kernel.get()), O_RDONLY | O_NOCTTY));
+  ASSERT_EQ(Failure(WriteAll(kernel.get(),
+                             "4,7,1000002,-;NVRM: The NVIDIA GPU 0000:b1:00.0\\x0aNVRM: has "
+                             "fallen off the bus\n")),
+            "OK");
+  pollfd input{.fd = keeps_input.get(), .events = POLLIN};
+  ASSERT_EQ(poll(&input, 1, 30'000), 1);
+  XidLedger ledger;
+  ASSERT_EQ(Failure(health::LogFollower(ptsname(kernel.get())).Read(ledger)), "OK");
+  const HealthProblems problems = ledger.Problems();
+  ASSERT_EQ(Brief(problems), "off-bus FAULT");
+  EXPECT_EQ(problems[0].card().bus_id(), "0000:b1:00.0");
+  EXPECT_EQ(problems[0].evidence(0), "[1.000002] NVRM: has fallen off the bus");
+  const int64_t uptime_ns = (health::Clock::now().time_since_epoch() - 1s) / 1ns;
+  EXPECT_NEAR(WallNanos() - problems[0].last_seen_ns(), uptime_ns, 1e9);
 }
 
 class Host : public testing::Test {
