@@ -157,6 +157,16 @@ def test_a_hang_is_a_result(gpus, fault):
     assert gpus.bench("--cards", "0,1", *ONE_ROW)[0].code == 0
 
 
+def test_a_drained_card_is_tested_only_by_name(empty_cluster, tmp):
+    cards = Cards(tmp / "cards", "nvidia", "cards=2")
+    cluster = empty_cluster.add("n1", env=cards.env)
+    cluster.ok("drain", "n1", "--cards", "1")
+    bench = [*ONE_ROW, *(f"--env={name}={value}" for name, value in cards.env.items())]
+    assert "drained" in cluster.run("bench", "--cards", "1", *bench).err
+    report = cluster.json("bench", "--hosts", "n1", "--cards", "0-1", *bench)
+    assert_passed(report, ranks=2, rows=1)
+
+
 def test_flaky_and_slow_cards(gpus):
     gpus.set("flaky=0 flaky_pattern=01 slow=1 slow_ms=30")
     first, second = [gpus.bench("--cards", "0,1", *ONE_ROW)[1]["result"] for _ in range(2)]
