@@ -44,6 +44,7 @@ constexpr Entry kCommands[] = {
     {"ranktable generate", "Make an HCCL rank table, live or from hccn.conf",
      MakeRankTableGenerate},
     {"ranktable validate", "Check a rank table against HCCL's rules", MakeRankTableValidate},
+    {"check", "Find the faulty card, link or host, and keep jobs off it", MakeCheck},
     {"bench", "Time the collectives over a sweep of sizes, and check their values", MakeBench},
     {"events", "Show who did what, and why coord did", MakeEvents},
     {"backup", "Copy the coordinator's state to a directory", MakeBackup},

@@ -1,4 +1,5 @@
 add_subdirectory(contracts)
+add_subdirectory(diagnosis)
 add_subdirectory(job)
 add_subdirectory(kubernetes)
 add_subdirectory(monitoring)

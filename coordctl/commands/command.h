@@ -40,6 +40,7 @@ void DeclareJob(Flags& flags, uint64_t& job);
 absl::StatusOr<v1::Job> AwaitJob(Session& session, uint64_t job);
 
 std::unique_ptr<Command> MakeBench();
+std::unique_ptr<Command> MakeCheck();
 std::unique_ptr<Command> MakeBackup();
 std::unique_ptr<Command> MakeDrain();
 std::unique_ptr<Command> MakeEvents();

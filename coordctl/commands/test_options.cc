@@ -25,7 +25,12 @@ void TestOptions::Declare(Flags& flags, bool takes_ranks) {
   std::set<std::string> keys = {"hosts",          "hostfile", "exclude", "label",
                                 "interface",      "cards",    "env",     "unset",
                                 "no-inherit-env", "upload",   "chdir"};
-  if (takes_ranks) keys.insert({"nodes", "ranks", "ranks-per-node", "bind"});
+  if (takes_ranks) {
+    keys.insert({"nodes", "ranks", "ranks-per-node", "bind"});
+  } else {
+    keys.insert("framework");
+    flags.Rest("[-- TEST [ARGUMENT...]]", own_test_);
+  }
   job_.DeclareForTest(flags, keys, KeysOfLaunch());
   sweep_.Declare(flags);
   remote_.Declare(flags);
@@ -40,9 +45,13 @@ absl::StatusOr<v1::LaunchRequest> TestOptions::Connect(Context& context) {
                    job_.MakeRequest(CurrentEnvironment(), stays_on_this_host));
   request.mutable_spec()->mutable_grace()->set_seconds(kGraceSeconds);
   v1::Program& program = *request.mutable_program();
-  probe::SetCommand({.sweep = sweep}, program);
+  if (has_own_test()) {
+    program.mutable_arguments()->Assign(own_test_.begin(), own_test_.end());
+  } else {
+    probe::SetCommand({.sweep = sweep}, program);
+  }
   // The probe needs no files, so other hosts need not have this directory; a job file may.
-  const bool starts_here = program.directory() == AbsolutePath(".").value_or("");
+  const bool starts_here = !has_own_test() && program.directory() == AbsolutePath(".").value_or("");
   if (!stays_on_this_host && starts_here && program.setup().empty() && program.rules().empty())
     program.set_directory("/");
 

@@ -16,13 +16,14 @@ function(coord_page name)
 endfunction()
 
 coord_page(topology
-  SCRIPTS model.js rails.js overlays.js facts.js cluster.js diagram.js matrix.js host.js main.js)
+  SCRIPTS check.js model.js rails.js overlays.js facts.js heat.js cluster.js diagram.js matrix.js
+          host.js main.js)
 coord_page(timeline
   SCRIPTS model.js words.js viewport.js rows.js palette.js paint.js overview.js chart.js input.js
           answers.js main.js)
 
 coord_library(coordctl_report
-  SOURCES host_groups.cc page.cc timeline_page.cc timeline_page.inc timeline_text.cc
+  SOURCES check_text.cc host_groups.cc page.cc timeline_page.cc timeline_page.inc timeline_text.cc
           topology_page.cc topology_text.cc topology_page.inc
-  DEPS common_ranktable common_text proto_hardware proto_timeline)
+  DEPS common_probe common_ranktable common_text proto_hardware proto_timeline)
 target_include_directories(coordctl_report PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

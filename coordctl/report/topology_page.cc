@@ -45,11 +45,12 @@ std::string Json(const HostGroup& group) {
 }  // namespace
 
 // web/topology/model.js reads this.
-std::string TopologyPage(const v1::ClusterTopology& cluster) {
+std::string TopologyPage(const v1::ClusterTopology& cluster, const v1::CheckReport* check) {
   return PageWithData(
       kPage,
-      absl::StrFormat(R"({"link_kinds":%s,"most_cards_with_links":%d,"groups":%s})",
-                      JsonArray(kLinkKinds), kMostCardsWithLinks, JsonArray(GroupHosts(cluster))));
+      absl::StrFormat(R"({"link_kinds":%s,"most_cards_with_links":%d,"groups":%s,"check":%s})",
+                      JsonArray(kLinkKinds), kMostCardsWithLinks, JsonArray(GroupHosts(cluster)),
+                      check == nullptr ? "null" : PageJson(*check)));
 }
 
 }  // namespace coord

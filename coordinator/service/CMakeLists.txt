@@ -1,6 +1,11 @@
 coord_library(coordinator_service
   SOURCES
     admission.cc
+    check_report.cc
+    check_run.cc
+    check_survey.cc
+    check_trial.cc
+    checks.cc
     coordinator.cc
     errand.cc
     exclusions.cc
@@ -8,6 +13,7 @@ coord_library(coordinator_service
     fleet.cc
     follower.cc
     health_service.cc
+    job_check.cc
     job_table.cc
     node_clock.cc
     notification.cc
@@ -21,8 +27,10 @@ coord_library(coordinator_service
     trace_readers.cc
   DEPS
     common_log
+    common_probe
     common_rpc
     coordinator_contracts
+    coordinator_diagnosis
     coordinator_placement
     coordinator_store
     proto_cluster_service

@@ -7,6 +7,7 @@
 
 #include "common/rpc/router.h"
 #include "common/tls/certificates.h"
+#include "coordinator/service/checks.h"
 #include "coordinator/service/exclusions.h"
 #include "coordinator/service/fleet.h"
 #include "coordinator/service/follower.h"
@@ -78,6 +79,7 @@ class Coordinator {
   Exclusions exclusions_;
   OutputRelays relays_;
   const Services services_;
+  Checks checks_{services_, router_};
   JobTable jobs_;
   TraceReaders trace_readers_{services_, jobs_, router_};
   Records records_{services_, router_};

@@ -1,10 +1,14 @@
 #pragma once
 
+#include <memory>
+
 #include "coordinator/job/blame.h"
 #include "coordinator/service/room.h"
 #include "coordinator/service/services.h"
 
 namespace coord {
+
+class CheckRun;
 
 // Tests the hardware of a job's plan, before an attempt or after one has failed, and quarantines
 // what that proves faulty. Destroying it ends the tests.
@@ -13,15 +17,11 @@ class JobCheck {
   // `own` holds the job's cards, and outlives this. `done` is called once, on a later turn of the
   // loop, and may destroy this.
   JobCheck(const Services& services, const v1::Job& job, const Room::Reservation& own,
-           std::function<void(Inspection)> done)
-      : timer_(services.loop, [done = std::move(done)] { done({.doubt = "it was not tested"}); }) {
-    (void)job;
-    (void)own;
-    timer_.Start(absl::ZeroDuration());
-  }
+           std::function<void(Inspection)> done);
+  ~JobCheck();
 
  private:
-  Timer timer_;
+  std::unique_ptr<CheckRun> run_;
 };
 
 }  // namespace coord

@@ -10,6 +10,7 @@ from selenium.webdriver.common.keys import Keys
 
 from harness import made_up_hosts as made_up
 from harness.browser import Browser
+from harness.cards import Cards
 from harness.processes import BIN
 
 
@@ -258,3 +259,21 @@ def test_the_page_follows_the_systems_dark_mode(browser, show):
         browser.driver.execute_cdp_cmd("Emulation.setEmulatedMedia", {"features": [feature]})
         (red[scheme],) = browser.each("body", r"+getComputedStyle(e).backgroundColor.match(/\d+/)")
     assert red["dark"] < 50 and red["light"] > 200
+
+
+def test_a_check_shows_its_findings_and_bandwidths(browser, empty_cluster, tmp):
+    for number, fault in [(1, "dead=2"), (2, "")]:
+        settings = f"host={number} cards=4 call_ms=50 {fault}"
+        empty_cluster.add(f"n{number}", env=Cards(tmp / f"{number}.cards", "nvidia", settings).env)
+    page = tmp / "check.html"
+    result = empty_cluster.run("check", "--max-bytes", "4K", "--iterations", "1", "--html", page)
+    assert result.code == 1, result
+    browser.open(page)
+    assert browser.find("#attention li").text.startswith("card 2: dead card: it failed 2 tests")
+    assert len(browser.each(".heat td.passed")) == 2
+    browser.open(page, "#host=n1")
+    assert "dead" in browser.find(card(2)).text and "good" in browser.find(card(3)).text
+    assert browser.each(".heat td.failed", "e.parentNode.firstChild.textContent").count("2") == 2
+    assert "GB/s" in browser.hover(".heat td.passed")
+    assert browser.console() == []
+    browser.requests()

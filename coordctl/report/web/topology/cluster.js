@@ -4,6 +4,7 @@ import { count, joinFilled } from "../shell/format.js";
 import { arrowKeyGroup } from "../shell/keyboard.js";
 import { withTooltip } from "../shell/tooltip.js";
 import { cardSummary, describeHost, findingList } from "./facts.js";
+import { hostHeatMap } from "./heat.js";
 import { findingsOf, hostAddress } from "./model.js";
 import { overlayKey } from "./overlays.js";
 
@@ -123,5 +124,6 @@ export function clusterView(cluster, overlay, query) {
     ]),
     attentionPanel(hosts),
     ...[...kinds].map(([group, own]) => own.length > 0 && groupPanel(group, own, overlay)),
+    hostHeatMap(hosts),
   ];
 }

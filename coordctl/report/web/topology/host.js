@@ -10,6 +10,7 @@ import {
   findingList,
   indexesOf,
 } from "./facts.js";
+import { cardHeatMap } from "./heat.js";
 import { matrix } from "./matrix.js";
 import { findingsOf, hostAddress } from "./model.js";
 import { overlayKey } from "./overlays.js";
@@ -180,7 +181,7 @@ export function hostView(cluster, host, choices) {
         overlayKey(scene.overlay, [host]),
       ]),
     ]),
-    html("div", { class: "lower" }, lower.map((part) => part.element)),
+    html("div", { class: "lower" }, [cardHeatMap(host), ...lower.map((part) => part.element)]),
   ];
   return { children, update };
 }

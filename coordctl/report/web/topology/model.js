@@ -1,6 +1,7 @@
 // The cluster as the views use it, from the data that topology_page.cc writes. Messages are those
 // of hardware.proto, in which a field that is absent is unknown.
 import { naturalOrder } from "../shell/format.js";
+import { readCheck } from "./check.js";
 
 /**
  * @typedef {object} AscendChip
@@ -79,6 +80,7 @@ import { naturalOrder } from "../shell/format.js";
  * @property {LinkKind[]} link_kinds
  * @property {number} most_cards_with_links
  * @property {RawGroup[]} groups
+ * @property {import("./check.js").CheckReport | null} check
  *
  * @typedef {object} RawGroup A HostGroup of host_groups.h.
  * @property {Topology} hardware
@@ -98,6 +100,7 @@ import { naturalOrder } from "../shell/format.js";
  * @property {HealthProblem[]} health
  * @property {string} [excluded]
  * @property {Record<string, string>} labels
+ * @property {import("./check.js").Checked} [checked] On the page of a check.
  *
  * @typedef {object} Group Hosts with the same hardware.
  * @property {Topology} hardware
@@ -155,7 +158,9 @@ export function readCluster(data) {
     groups.push(group);
   }
   const hosts = groups.flatMap((group) => group.hosts).sort((a, b) => naturalOrder(a.name, b.name));
+  const checkedOn = data.check && readCheck(data.check);
   hosts.forEach((host, i) => {
+    host.checked = checkedOn?.(host.name);
     if (hosts[i - 1]?.name === host.name) host.id += `~${i}`;
   });
   return {
@@ -191,15 +196,21 @@ export function findingsOf(host) {
   const at = (level, texts) => texts.map((text) => ({ level, text }));
   const unusable = host.cards.filter(isBroken);
   const unhealthy = host.cards.filter(isUnhealthy);
-  const keptOut = host.cards.filter((card) => card.excluded);
+  const verdicts = host.checked?.verdicts ?? [];
+  // A check's finding says itself that the card is quarantined.
+  const keptOut = host.cards.filter(
+    ({ index, excluded }) => excluded && !verdicts.some(({ cards }) => cards.includes(index)),
+  );
   /** @param {string} severity */
   const graded = (severity) =>
     host.health
       .filter((problem) => problem.severity === severity)
       .map(({ card, summary }) => `${card ? `card ${card.index ?? 0}: ` : ""}${summary}`);
   return [
+    ...verdicts.filter(({ level }) => level === "bad"),
     ...at("bad", graded("SEVERITY_FAULT")),
     ...at("bad", unusable.map((card) => `card ${card.index}: unusable: ${card.unusable}`)),
+    ...verdicts.filter(({ level }) => level !== "bad"),
     ...at("warning", host.excluded ? [host.excluded] : []),
     ...at("warning", keptOut.map((card) => `card ${card.index}: ${card.excluded}`)),
     ...at("warning", graded("SEVERITY_WARNING")),

@@ -38,6 +38,19 @@ const healthOverlay = {
   },
 };
 
+/** @type {Overlay} */
+const checkOverlay = {
+  name: "Check",
+  mark({ index }, { checked }) {
+    const own = checked?.verdicts.filter(({ cards }) => cards.length === 0 || cards.includes(index));
+    const worst = own?.find(({ level }) => level === "bad") ?? own?.[0];
+    if (worst) return { color: `var(--${worst.level})`, meaning: worst.word, caption: worst.word };
+    if (checked?.good.has(index))
+      return { color: "var(--good)", meaning: "good", caption: "good", quiet: true };
+    return { color: "var(--line-strong)", meaning: "not tested", caption: "", quiet: true };
+  },
+};
+
 /**
  * "job 42" and "rank 3", of "job 42 rank 3".
  * @param {string} holder
@@ -76,7 +89,7 @@ function rankOverlay(hosts) {
  * @returns {Overlay[]}
  */
 export function makeOverlays(hosts) {
-  return [healthOverlay, rankOverlay(hosts)];
+  return [...(hosts[0]?.checked ? [checkOverlay] : []), healthOverlay, rankOverlay(hosts)];
 }
 
 /**

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <vector>
+
+#include "coordinator/service/check_run.h"
+
+namespace coord {
+
+// The planner's hosts are `subjects`.
+google::protobuf::RepeatedPtrField<v1::HostCards> PlacesOf(const diagnosis::Group& units,
+                                                           const diagnosis::Layout& layout,
+                                                           const std::vector<Subject>& subjects);
+
+// Puts the conclusions of a planner that is done into words, and quarantines what they prove
+// faulty. `tests` are the planner's.
+void WriteReport(const Services& services, const CheckOrder& order,
+                 const std::vector<Subject>& subjects, const diagnosis::Planner& planner,
+                 const std::vector<v1::CheckTest>& tests, v1::CheckReport& report);
+
+}  // namespace coord

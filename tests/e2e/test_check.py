@@ -1,0 +1,274 @@
+"""coordctl check: on cards through the stand-ins, and on hosts with real Gloo and real faults."""
+import json
+import os
+import signal
+import threading
+from pathlib import Path
+
+import pytest
+
+from harness.cards import Cards
+from harness.cluster import finish
+from harness.processes import wait_until
+
+SMALL = ["--max-bytes", "4K", "--iterations", "1"]
+# Only for tests in which something hangs for good: a slow machine must not make others fail.
+HASTY = [*SMALL, "--timeout", "3s"]
+# Tests that pass take a steady time, so that none is retested for its speed.
+STEADY = "call_ms=50"
+
+
+def add_host(cluster, name, settings="", kind="nvidia"):
+    cards = Cards(cluster.directory / f"{name}.cards", kind, f"host={name[1:]} {STEADY} {settings}")
+    cluster.add(name, env=cards.env)
+    return cards
+
+
+def check(client, *words, code=1, **options):
+    result = client.run("check", "-o", "json", *words, **options)
+    assert result.code == code, result
+    return json.loads(result.out)
+
+
+def findings(report):
+    return [
+        " ".join(
+            [f["verdict"].removeprefix("VERDICT_"), f["kind"].removeprefix("FINDING_KIND_")]
+            + ([f"{card['node']}:{card['index']}" for card in f["cards"]] or f["nodes"])
+        )
+        for f in report["findings"]
+    ]
+
+
+def good(report):
+    return {place["node"]: place["cards"] for place in report["good"]}
+
+
+def excluded(client):
+    nodes = client.json("topo")["nodes"]
+    return [node["name"] for node in nodes if node["excluded"]] + [
+        f"{node['name']}:{card['index']}"
+        for node in nodes
+        for card in node["cards"]
+        if card["excluded"]
+    ]
+
+
+def probes_of(pids):
+    def is_probe(pid):
+        try:
+            return Path(f"/proc/{pid}/comm").read_text() == "coord-probe\n"
+        except OSError:
+            return False
+
+    return [pid for pid in pids if is_probe(pid)]
+
+
+def test_a_dead_card_0_is_named_quarantined_avoided_and_released(empty_cluster, tmp):
+    cluster = empty_cluster
+    cards = add_host(cluster, "n1", "cards=8 dead=0")
+    result = cluster.run("check", *SMALL, "--log", tmp / "log")
+    assert result.code == 1, result
+    card = cluster.json("topo")["nodes"][0]["cards"][0]
+    row = ["1", "dead", "card", "n1", "0", card["bus_id"], card["serial"], card["uuid"]]
+    assert row in [line.split() for line in result.out.splitlines()]
+    for words in ["n1 card 0 had an error on its card", "=> quarantined", "cards 1-7", "libnccl"]:
+        assert words in result.out
+    assert "round 1: 8 tests alone" in result.err
+    log = (tmp / "log").read_text()
+    assert "n1 cards 1-7: passed" in log and "[n1 card 0] " in log and log.endswith(result.out)
+
+    cluster.coordd.kill()
+    cluster.coordd.start()
+    cluster.await_nodes("n1", "READY")
+    assert excluded(cluster) == ["n1:0"]
+    plan = cluster.json("launch", "--dry-run", "--ranks-per-node", 7, "true")["job"]["plan"]
+    assert [rank["cards"] for rank in plan["nodes"][0]["ranks"]] == [[i] for i in range(1, 8)]
+
+    cards.set(f"host=1 cards=8 {STEADY}")
+    unnamed = check(cluster, *SMALL, "--level", "quick", code=0)
+    assert unnamed["skipped"][0]["text"].startswith("it is quarantined: dead in a check")
+    (release,) = check(cluster, *SMALL, "--hosts", "n1", "--cards", "0-1", code=0)["releasable"]
+    assert excluded(cluster) == ["n1:0"]
+    cluster.ok(*release["text"].split()[1:])
+    assert excluded(cluster) == []
+
+
+@pytest.mark.parametrize(
+    "kind, settings, expected",
+    [
+        ("nvidia", "cards=4 wrong=2", "WRONG CARD n1:2"),
+        ("nvidia", "cards=4 stuck=1", "HANGING CARD n1:1"),
+        ("nvidia", "cards=4 slow=3 slow_ms=400", "SLOW CARD n1:3"),
+        ("nvidia", "cards=4 cut=0:1", "HANGING LINK n1:0 n1:1"),
+        ("ascend", "family=910A ids=1-4 dead=2", "DEAD CARD n1:2"),
+    ],
+)
+def test_each_kind_of_fault_gets_its_verdict(empty_cluster, kind, settings, expected):
+    add_host(empty_cluster, "n1", settings, kind)
+    report = check(empty_cluster, *(HASTY if "HANGING" in expected else SMALL))
+    assert findings(report) == [expected]
+    assert {test["id"] for test in report["tests"]} == set(report["findings"][0]["tests"])
+
+
+def test_a_flaky_card_is_found_at_full(empty_cluster):
+    add_host(empty_cluster, "n1", "cards=4 flaky=1 flaky_pattern=0001")
+    report = check(empty_cluster, *SMALL, "--level", "full")
+    assert findings(report) == ["FLAKY CARD n1:1"]
+    assert len(report["bandwidths"]) == 6
+
+
+def test_other_hosts_lend_partners_to_a_host_with_too_few(empty_cluster):
+    for name, fault in [("n1", "dead=1"), ("n2", ""), ("n3", "")]:
+        add_host(empty_cluster, name, f"cards=2 {fault}", "ascend")
+    report = check(empty_cluster, *SMALL)
+    assert findings(report) == ["DEAD CARD n1:1"]
+    assert good(report) == {"n1": [0], "n2": [0, 1], "n3": [0, 1]}
+
+
+def test_one_check_quarantines_only_so_many(empty_cluster):
+    add_host(empty_cluster, "n1", "cards=6 wrong_alone=0-4")
+    report = check(empty_cluster, *SMALL, "--level", "quick")
+    assert findings(report) == [f"WRONG CARD n1:{index}" for index in range(5)]
+    assert excluded(empty_cluster) == [f"n1:{index}" for index in range(4)]
+    assert "at most 4 cards" in report["findings"][4]["action"]
+
+
+def test_what_the_caller_chooses_can_quarantine_nothing(empty_cluster, tmp):
+    cluster = empty_cluster
+    cards = add_host(cluster, "n1", "cards=2 wrong_alone=1")
+    variables = "".join(f"  {name}: {value}\n" for name, value in cards.env.items())
+    (tmp / "job.yaml").write_text(f"command: train.py\nnodes: 8\nenv:\n{variables}")
+    for words, why in [
+        ([*SMALL, *(f"--env={name}={value}" for name, value in cards.env.items())], "only report"),
+        ([*SMALL, "-f", "job.yaml"], "only report"),
+        (["--max-bytes", "4K", "--iterations", "11"], "larger than the default"),
+    ]:
+        (finding,) = check(cluster, "--level", "quick", *words)["findings"]
+        assert finding["verdict"] == "VERDICT_WRONG" and why in finding["action"]
+    cluster.run("check", *SMALL, "--timeout", "1ms", "--cards", "0")
+    add_host(cluster, "n2", "cards=3 stuck=0")
+    report = json.loads(
+        cluster.run("check", "-o", "json", *SMALL, "--hosts", "n2", "--timeout", "1.5s").out
+    )
+    assert report["findings"] and excluded(cluster) == []
+
+
+def test_a_test_of_ones_own_takes_the_probes_place(empty_cluster):
+    add_host(empty_cluster, "n1", "cards=4")
+    script = 'test "$WORLD_SIZE$COORD_CARDS" != 22 || { echo "no luck"; exit 3; }'
+    report = check(empty_cluster, "--", "sh", "-c", script)
+    assert findings(report) == ["DEAD CARD n1:2"] and excluded(empty_cluster) == []
+    assert "[n1 card 2] no luck\n" in {test["output"] for test in report["tests"]}
+    report = check(empty_cluster, "--level", "quick", "--", "/no/such/test", code=2)
+    assert findings(report) == ["ENVIRONMENT GROUP n1:0 n1:1 n1:2 n1:3"]
+
+
+def test_a_missing_library_is_named_before_any_test(empty_cluster):
+    add_host(empty_cluster, "n1", "cards=2", "ascend-tools")
+    report = check(empty_cluster, code=2)
+    assert findings(report) == ["ENVIRONMENT NODE n1"] and report["rounds"] == 0
+    assert "libascendcl.so" in report["findings"][0]["summary"]
+
+
+def test_cards_that_are_held_lost_or_in_mig_mode_are_left_alone(empty_cluster):
+    add_host(empty_cluster, "n1", f"cards=6 dead=0-3 processes=1:{os.getpid()} mig=2 lost=3")
+    empty_cluster.detach("--cards", "0", "sleep", "600")
+    report = check(empty_cluster, *SMALL)
+    assert findings(report) == ["UNHEALTHY CARD n1:3"] and good(report) == {"n1": [4, 5]}
+    why = {remark["where"]["cards"][0]: remark["text"] for remark in report["skipped"]}
+    assert "job 1" in why[0] and "in use" in why[1] and "MIG" in why[2]
+    result = empty_cluster.run("check", "--cards", "0")
+    assert result.code == 2 and "nothing to test" in result.err
+
+
+def test_a_check_holds_its_cards_until_its_caller_leaves(empty_cluster, pids):
+    add_host(empty_cluster, "n1", "cards=2")
+    process = empty_cluster.start("check", "--", "sh", "-c", f"touch {pids}/$$; exec sleep 600")
+    wait_until(lambda: len(list(pids.iterdir())) == 2, "both tests run")
+    assert "held by" in empty_cluster.run("launch", "true").err
+    process.send_signal(signal.SIGINT)
+    assert finish(process).code == 130
+    empty_cluster.ok("launch", "--wait", "true")
+    assert not any(Path("/proc", pid.name).exists() for pid in pids.iterdir())
+
+
+def test_without_a_cluster_it_checks_this_host(local, tmp):
+    cards = Cards(tmp / "cards", "nvidia", f"cards=3 buses=e1,e2,e3 host=77 dead=2 {STEADY}")
+    (finding,) = check(local, *SMALL, env=cards.env)["findings"]
+    assert [card["index"] for card in finding["cards"]] == [2] and finding["quarantined"]
+    assert "quarantined" in local.run("launch", "true", env=cards.env).err
+
+
+@pytest.mark.parametrize(
+    "words, message",
+    [
+        (["--level", "deep"], "is not quick, standard or full"),
+        (["--hosts", "n9"], "there is no node named n9"),
+        (["--timeout", "2d"], "at most a day"),
+        (["--framework", "mpi"], "is for a test of your own"),
+        (["--iterations", "2", "--", "true"], "give your test its own"),
+        (["--html", "/no/such/page.html"], "/no/such/page.html"),
+    ],
+)
+def test_misuse_is_refused(local, words, message):
+    result = local.run("check", *words)
+    assert result.code == 2 and message in result.err, result
+
+
+def drop_traffic(host, *peers):
+    addresses = ", ".join(peer.address for peer in peers)
+    chain = f"chain in {{ type filter hook input priority 0; ip saddr {{ {addresses} }} drop; }}"
+    host.run("nft", "-f", "-", stdin=f"table ip cut {{\n{chain}\n}}\n".encode())
+
+
+def test_sound_hosts_pass(four_hosts):
+    report = check(four_hosts, code=0)
+    assert good(report) == {"h1": [], "h2": [], "h3": [], "h4": []}
+    assert report["libraries"][0]["library"]["name"] == "Gloo"
+
+
+def test_a_cut_link_is_named(four_hosts, network):
+    drop_traffic(network.hosts[0], network.hosts[2])
+    assert findings(check(four_hosts, *HASTY)) == ["HANGING LINK h1 h3"]
+    assert excluded(four_hosts) == []
+
+
+def test_a_host_that_is_cut_off_from_its_peers_is_named_over_ssh(over_ssh, network):
+    h1, h2, h3, h4 = network.hosts
+    drop_traffic(h2, h1, h3, h4)
+    report = check(over_ssh, *over_ssh.way, "--hosts", "h[1-4]", *HASTY)
+    assert findings(report) == ["HANGING NODE h2"]
+
+
+def test_a_host_whose_workers_freeze_is_named(four_hosts, network):
+    frozen = network.hosts[3]
+    done = threading.Event()
+
+    def freeze():
+        while not done.wait(0.01):
+            for pid in probes_of(frozen.pids()):
+                try:
+                    if b"\0WORLD_SIZE=1\0" not in Path(f"/proc/{pid}/environ").read_bytes():
+                        os.kill(pid, signal.SIGSTOP)
+                except OSError:
+                    continue
+
+    # Its tests take long enough to be caught.
+    frozen.run(*"tc qdisc add dev eth0 root tbf rate 200kbit burst 2k latency 5s".split())
+    thread = threading.Thread(target=freeze)
+    thread.start()
+    try:
+        report = check(four_hosts, "--max-bytes", "64K", "--iterations", "1", "--timeout", "3s")
+    finally:
+        done.set()
+        thread.join()
+    assert findings(report) == ["HANGING NODE h4"]
+    assert "h4 gave no report" in report["findings"][0]["summary"]
+    assert probes_of(frozen.pids()) == []
+
+
+def test_a_slow_host_is_named(four_hosts, network):
+    network.hosts[1].run(*"tc qdisc add dev eth0 root tbf rate 8mbit burst 8k latency 5s".split())
+    report = check(four_hosts, "-b", "512K", "--max-bytes", "512K", "--iterations", "1")
+    assert findings(report) == ["SLOW NODE h2"] and excluded(four_hosts) == []
