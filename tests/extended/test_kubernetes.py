@@ -38,7 +38,7 @@ VALUES = {
     "adminUser": "ann",
     "logFormat": "json",
     "cardFaults": {"taint": True},
-    "coordinator": {"extraArgs": ["--node-timeout=20s"]},
+    "coordinator": {"extraArgs": ["--node-timeout=10s"]},
     "pools": {"nvidia": {"rdma": {"enabled": False}}},
     "agent": {
         "image": "training:1",
@@ -91,6 +91,13 @@ class Site:
     def helm(self, verb, values, **options):
         return self.plane.run("helm", verb, "coord", CHART, "-f", "-", stdin=values, **options)
 
+    def render_and_try(self, values):
+        """As a second release, which the API server checks but does not store."""
+        text = self.plane.run("helm", "template", "other", CHART, "-f", "-", stdin=values)
+        objects = {"apiVersion": "v1", "kind": "List", "items": list(yaml.safe_load_all(text))}
+        self.plane.kubectl("create", "--dry-run=server", "--validate=strict", "-f-", stdin=objects)
+        return objects["items"]
+
     def start_coordinator(self):
         self.coordinator = Pod(self.head, self.plane.await_pod("coordinator")).await_ready()
 
@@ -142,12 +149,32 @@ def test_the_plain_manifests_are_the_charts_and_are_accepted(site):
     rendered = site.plane.run("helm", "template", "coord", CHART, "--namespace", "coord")
     assert list(yaml.safe_load_all(MANIFESTS.read_text())) == list(yaml.safe_load_all(rendered))
     site.plane.run("helm", "lint", "--strict", CHART)
-    elsewhere = site.plane.run("helm", "template", "plain", CHART, "--namespace", "coord")
-    objects = {"apiVersion": "v1", "kind": "List", "items": list(yaml.safe_load_all(elsewhere))}
-    site.plane.kubectl("create", "--dry-run=server", "--validate=strict", "-f", "-", stdin=objects)
+    site.render_and_try({})
     project = (CHART.parents[2] / "CMakeLists.txt").read_text()
     version = yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"]
     assert f"project(coord VERSION {version} " in project
+
+
+def test_a_pool_can_be_added_changed_or_left_out(site):
+    pools = {
+        "nvidia": None,
+        "ascend": {"ascend": {"hostPaths": {"/etc/hccn.conf": ""}}, "kubelet": {"wholeNode": True}},
+        "a100": {"vendor": "nvidia", "rdma": {"resource": "rdma/hca"}, "shmSize": "64Gi"},
+    }
+    values = {"pools": pools, "cardFaults": {"conditions": False}}
+    objects = site.render_and_try(values)
+    specs = {
+        item["metadata"]["name"]: item["spec"]["template"]["spec"]
+        for item in objects
+        if item["kind"] == "DaemonSet"
+    }
+    assert set(specs) == {"other-agent-a100", "other-agent-ascend"}
+    [container] = specs["other-agent-a100"]["containers"]
+    assert container["resources"] == {"limits": {"rdma/hca": 1}}
+    assert "privileged" not in container["securityContext"]
+    ascend = json.dumps(specs["other-agent-ascend"])
+    assert "/usr/local/dcmi" in ascend and "hccn" not in ascend and "whole-node" in ascend
+    assert "ClusterRole" not in [item["kind"] for item in objects]
 
 
 @pytest.mark.parametrize(
@@ -380,9 +407,21 @@ def test_a_replaced_pod_warns_its_ranks_and_comes_back_as_the_same_node(site):
     assert "joined as" in old.log and "joined as" not in site.agents["gpu-1"].log
 
 
-def test_a_removed_node_loses_its_condition_and_taint(site):
+def test_a_killed_container_fails_its_job_and_silence_clears_no_fault(site):
     site.cards["npu-1"].set("cards=4 lost=0")
     site.await_condition("npu-1", "True", [THEIR_TAINT, OUR_TAINT])
+    launch = site.start_job("", "doomed")
     site.agents["npu-1"].stop()
-    wait_until(lambda: site.ctl.run("nodes", "--remove", "npu-1").code == 0, "it is removed")
+    os.kill(site.agents["gpu-1"].first_process, signal.SIGKILL)
+    site.coordinator.await_log("node npu-1 is lost")
+    site.await_condition("gpu-1", "Unknown", [THEIR_TAINT])
+    site.agents["gpu-1"].restart()
+    result = finish(launch)
+    assert result.code == 125 and "node gpu-1: " in result.err, result
+    site.await_condition("gpu-1", "False", [THEIR_TAINT])
+    site.await_condition("npu-1", "True", [THEIR_TAINT, OUR_TAINT])
+
+
+def test_a_removed_node_loses_its_condition_and_taint(site):
+    site.ctl.ok("nodes", "--remove", "npu-1")
     site.await_condition("npu-1", None, [THEIR_TAINT])

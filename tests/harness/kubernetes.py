@@ -89,7 +89,7 @@ class ControlPlane:
         """Returns standard output. Without `check`, standard error follows that."""
         pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
         process = self._popen(tool, *words, text=True, **pipes)
-        out, err = process.communicate(stdin and json.dumps(stdin), timeout=200)
+        out, err = process.communicate(json.dumps(stdin), timeout=200)
         assert process.returncode == 0 or not check, out + err
         return out if check else out + err
 
@@ -175,6 +175,11 @@ class Pod:
     def stop(self):
         os.kill(self.first_process, signal.SIGTERM)
         assert self.process.wait(self.spec["terminationGracePeriodSeconds"]) == 0, self.log
+
+    def restart(self):
+        """Only the container, once it has ended."""
+        self.process.wait()
+        self.process = self._start(self.container)
 
     def refresh(self):
         """As the kubelet does now and then, for tokens and ConfigMaps."""
