@@ -66,6 +66,9 @@ def test_metrics_follow_the_cluster_and_forget_finished_jobs(watched, tmp):
         'coord_jobs_ended_total{state="stopped"}': 0,
     }
     assert expected.items() <= scrape(coordd).items()
+    wait_until(lambda: scrape(coordd)['coord_node_cards{node="n1",state="excluded"}'], "it is out")
+    [problem] = [series for series in scrape(coordd) if series.startswith("coord_health_problem")]
+    assert re.search(r'{node="n1",card="3",code="[a-z-]+",severity="fault"}', problem)
     expected = {
         "coord_ready": 1,
         "coord_agent_tasks": 1,

@@ -132,11 +132,11 @@ class Site:
         self.cards[name].set("cards=4")
 
         def usable():
-            cards = self.ctl.json("topo", "--hosts", name)["nodes"][0]["cards"]
-            return not any(card["unusable"] for card in cards)
+            topology = json.loads(self.ctl.run("topo", "-o", "json", "--hosts", name).out)
+            return not any(card["unusable"] for card in topology["nodes"][0]["cards"])
 
         wait_until(usable, "the driver has the cards again")
-        self.ctl.run("undrain", name, "--cards", "0-3")
+        self.ctl.ok("undrain", name, "--cards", "0-3")
 
 
 @pytest.fixture(scope="module")
