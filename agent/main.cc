@@ -61,9 +61,8 @@ absl::Status Serve(EnrolmentOptions enrolment, AgentOptions options, DiscoveryOp
   const ClockWatch clock(loop, [](const std::string& news) { LogWarning(news); });
   MonitoringEndpoint monitoring(loop, enrolment.state_directory);
   RETURN_IF_ERROR(monitoring.Listen(surroundings.monitoring));
-  const Dialer dial = std::bind_front(rpc::Dial, std::ref(loop));
-  ASSIGN_OR_RETURN(const Credentials credentials, Enrol(loop, dial, enrolment));
-  const std::unique_ptr<rpc::Channel> coordinator = dial(credentials);
+  const rpc::Dialer dial = std::bind_front(rpc::Dial, std::ref(loop));
+  ASSIGN_OR_RETURN(const std::unique_ptr<rpc::Channel> coordinator, Enrol(loop, dial, enrolment));
   std::optional<DiscoveryWatcher> watcher;
   options.cards_released = [&] { watcher->Refresh(); };
   std::optional<PodCards> pods;
@@ -105,7 +104,7 @@ int Main(std::vector<std::string> arguments) {
       .Parsed("--join", "HOST:PORT", "The coordinator's address", enrolment.coordinator,
               [](const std::string& text) { return ParseHostPort(text); })
       .required = true;
-  flags.Text("--token-file", "FILE", "A copy of coordd's join-token, for the first start",
+  flags.Text("--token-file", "FILE", "A join token, for the first start or an expired certificate",
              enrolment.token_file);
   flags.Text("--name", "NAME", "This node's name (default: the host name)", enrolment.name);
   flags.Switch("--allow-root", "Let ranks run as root", options.tasks.allow_root);

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <csignal>
 
+#include "absl/strings/match.h"
 #include "common/job/conventions.h"
 #include "common/text/display.h"
 #include "common/text/table.h"
@@ -48,8 +49,20 @@ constexpr Entry kCommands[] = {
     {"bench", "Time the collectives over a sweep of sizes, and check their values", MakeBench},
     {"events", "Show who did what, and why coord did", MakeEvents},
     {"backup", "Copy the coordinator's state to a directory", MakeBackup},
+    {"user add", "Issue a credential for a user or another admin", MakeUserAdd},
+    {"user list", "List the credentials", MakeUserList},
+    {"user revoke", "Revoke a user's credentials, and end their calls", MakeUserRevoke},
+    {"token create", "Print a new token that lets hosts join", MakeTokenCreate},
+    {"token list", "List the join tokens", MakeTokenList},
+    {"token revoke", "Revoke a join token", MakeTokenRevoke},
     {"version", "Print the version", MakeVersion},
 };
+
+// Whether `word` starts commands of two words.
+bool IsGroup(const std::string& word) {
+  return std::ranges::any_of(
+      kCommands, [&](const Entry& entry) { return absl::StartsWith(entry.name, word + " "); });
+}
 
 std::string Overview() {
   std::vector<std::vector<std::string>> rows;
@@ -97,9 +110,9 @@ int Main(std::vector<std::string> arguments) {
     words.emplace_back("--help");
     return Main(std::move(words));
   }
-  if (!words.empty() && words[0] == "ranktable") {
+  if (!words.empty() && IsGroup(words[0])) {
     if (words.size() == 1 || words[1] == "--help" || words[1] == "-h") return Main({"--help"});
-    words[1].insert(0, "ranktable ");
+    words[1].insert(0, words[0] + " ");
     words.erase(words.begin());
   }
 

@@ -1,3 +1,4 @@
+add_subdirectory(access)
 add_subdirectory(contracts)
 add_subdirectory(diagnosis)
 add_subdirectory(job)
@@ -8,5 +9,5 @@ add_subdirectory(service)
 add_subdirectory(store)
 
 coord_program(coordd
-  SOURCES main.cc state_directory.cc
+  SOURCES main.cc own_certificates.cc state_directory.cc
   DEPS common_flags common_grpc coordinator_kubernetes coordinator_monitoring coordinator_service)

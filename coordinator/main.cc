@@ -10,6 +10,7 @@
 #include "coordinator/kubernetes/publisher.h"
 #include "coordinator/monitoring/cluster_metrics.h"
 #include "coordinator/monitoring/standard_services.h"
+#include "coordinator/own_certificates.h"
 #include "coordinator/service/coordinator.h"
 #include "coordinator/state_directory.h"
 
@@ -38,6 +39,10 @@ absl::Status Serve(const Settings& settings) {
   if (settings.coordinator.node_timeout < absl::Seconds(1)) {
     return absl::InvalidArgumentError("--node-timeout must be at least 1s");
   }
+  const absl::Duration lifetime = settings.coordinator.certificate_lifetime;
+  if (lifetime < absl::Seconds(5)) {
+    return absl::InvalidArgumentError("--certificate-lifetime must be at least 5s");
+  }
   RaiseOpenFileLimit();
   const std::string& directory = settings.state_directory;
   ASSIGN_OR_RETURN(const Fd lock, LockStateDirectory(directory));
@@ -54,15 +59,14 @@ absl::Status Serve(const Settings& settings) {
   RETURN_IF_ERROR(coordinator.OpenCluster(secrets.authority, secrets.join_secret));
   StandardServices standard_services(coordinator.router());
   HostPort advertised = AdvertisedAddress(settings);
-  ASSIGN_OR_RETURN(const KeyPair own,
-                   IssueKeyPair(secrets.authority, Role::kCoordinator, kCoordinatorName,
-                                {kCoordinatorName, advertised.host}));
+  OwnCertificates certificates(loop, coordinator.gatekeeper(), secrets.authority, lifetime);
+  ASSIGN_OR_RETURN(const KeyPair own, certificates.IssueForServer(advertised.host));
   ASSIGN_OR_RETURN(
       const std::unique_ptr<rpc::Server> server,
       rpc::Listen(loop, coordinator.router(), settings.listen, secrets.authority.certificate, own));
   if (advertised.port == 0) advertised.port = server->port();
-  ASSIGN_OR_RETURN(const std::string admin, WriteAdminCredentials(directory, secrets.authority,
-                                                                  advertised, settings.admin_user));
+  ASSIGN_OR_RETURN(const std::string admin,
+                   certificates.Maintain(*server, directory, advertised, settings.admin_user));
 
   kubernetes::Publisher publisher(loop, coordinator.services().fleet, settings.kubernetes);
   RETURN_IF_ERROR(publisher.Start(directory + "/join-token"));
@@ -76,9 +80,13 @@ absl::Status Serve(const Settings& settings) {
                         .readiness = absl::OkStatus});
 
   LogInfo("listening on ", HostPort{settings.listen.host, server->port()}.ToString());
-  LogInfo("to add a host, copy ", directory,
-          "/join-token there and run: coord-agent --state-dir DIR --join ", advertised.ToString(),
-          " --token-file join-token");
+  if (const absl::Status token = coordinator.gatekeeper().CheckOwnToken(); !token.ok()) {
+    LogInfo(directory, "/join-token: ", token.message());
+  } else {
+    LogInfo("to add a host, copy ", directory,
+            "/join-token there and run: coord-agent --state-dir DIR --join ", advertised.ToString(),
+            " --token-file join-token");
+  }
   LogInfo("to run jobs as ", admin, ", copy ", directory,
           "/admin.yaml to ~/.config/coord/config.yaml");
   loop.RunUntilTerminated([] { return false; });
@@ -108,6 +116,9 @@ int Main(std::vector<std::string> arguments) {
                settings.coordinator.node_timeout, ParseDuration);
   flags.Parsed("--job-history", "N", "How many finished jobs to remember (default: 1000)",
                settings.job_history, ParseCount);
+  flags.Parsed("--certificate-lifetime", "DURATION",
+               "How long certificates last; they renew after a third of it (default: 365d)",
+               settings.coordinator.certificate_lifetime, ParseDuration);
   settings.monitoring.Declare(flags);
   settings.kubernetes.Declare(flags);
   flags.AllowFileAndEnvironment("COORDD_");

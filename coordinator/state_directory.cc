@@ -2,7 +2,6 @@
 
 #include "common/os/file.h"
 #include "common/os/host.h"
-#include "common/tls/credentials.h"
 #include "common/tls/join_token.h"
 
 namespace coord {
@@ -32,26 +31,6 @@ absl::StatusOr<ClusterSecrets> LoadOrCreateSecrets(const std::string& directory)
   ASSIGN_OR_RETURN(const JoinToken token, ReadJoinToken(token_path));
   secrets.join_secret = token.secret;
   return secrets;
-}
-
-absl::StatusOr<std::string> WriteAdminCredentials(const std::string& directory,
-                                                  const KeyPair& authority, const HostPort& address,
-                                                  std::string user) {
-  const std::string path = directory + "/admin.yaml";
-  Credentials credentials;
-  Identity previous;
-  if (Exists(path)) {
-    ASSIGN_OR_RETURN(credentials, ReadCredentials(path));
-    ASSIGN_OR_RETURN(previous, IdentityOf(credentials.own.certificate));
-  }
-  if (user.empty()) user = previous.name.empty() ? CurrentAccount().name : previous.name;
-  if (user != previous.name) {
-    ASSIGN_OR_RETURN(credentials.own, IssueKeyPair(authority, Role::kAdmin, user));
-  }
-  credentials.coordinator = address;
-  credentials.authority = authority.certificate;
-  RETURN_IF_ERROR(WriteFileDurably(path, FormatCredentials(credentials)));
-  return user;
 }
 
 }  // namespace coord

@@ -3,7 +3,6 @@
 
 #include <string>
 
-#include "common/net/address.h"
 #include "common/tls/certificates.h"
 
 namespace coord {
@@ -15,11 +14,5 @@ struct ClusterSecrets {
 
 // Creates what is missing. Deleting join-token therefore replaces the token at the next start.
 absl::StatusOr<ClusterSecrets> LoadOrCreateSecrets(const std::string& directory);
-
-// Writes admin.yaml for `address`. It keeps its user unless `user` names another; a new file is for
-// whoever runs this. Returns the user.
-absl::StatusOr<std::string> WriteAdminCredentials(const std::string& directory,
-                                                  const KeyPair& authority, const HostPort& address,
-                                                  std::string user);
 
 }  // namespace coord

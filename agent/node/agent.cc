@@ -1,6 +1,7 @@
 #include "agent/node/agent.h"
 
 #include "agent/node/network.h"
+#include "common/job/conventions.h"
 #include "common/log/log.h"
 #include "common/os/clock.h"
 #include "common/os/host.h"
@@ -10,6 +11,8 @@ namespace {
 
 // The channel spaces out its real connection attempts; this only asks whether one has worked.
 constexpr absl::Duration kReconnectDelay = absl::Milliseconds(250);
+// After a refusal that takes a person or a renewal to end, such as for another version.
+constexpr absl::Duration kRefusedDelay = absl::Seconds(2);
 // Launches beyond this many at the same instant wait one round trip for more.
 constexpr size_t kStandingPorts = 16;
 
@@ -45,6 +48,7 @@ void Agent::SayHello(const std::string& coordinator_address) {
   info->set_work_directory(options_.work_directory);
   v1::AgentMessage message;
   message.mutable_hello()->set_incarnation(incarnation_);
+  message.mutable_hello()->set_protocol(kProtocol);
   *message.mutable_hello()->mutable_info() = *std::move(info);
   for (const uint32_t port : ports_.Renew()) message.add_reserved_ports(port);
   said_hello_ = true;
@@ -140,7 +144,8 @@ void Agent::OnClosed(const absl::Status& status) {
     last_complaint_ = std::string(status.message());
     LogWarning(last_complaint_, "; jobs go on, and the agent keeps trying");
   }
-  reconnect_timer_.Start(kReconnectDelay);
+  const bool refused = absl::IsFailedPrecondition(status) || absl::IsUnauthenticated(status);
+  reconnect_timer_.Start(refused ? kRefusedDelay : kReconnectDelay);
 }
 
 }  // namespace coord::agent

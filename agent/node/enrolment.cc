@@ -18,7 +18,7 @@ absl::StatusOr<std::string> LoadOrCreateKey(const std::string& path) {
   return key;
 }
 
-absl::StatusOr<Credentials> Join(EventLoop& loop, const Dialer& dial,
+absl::StatusOr<Credentials> Join(EventLoop& loop, const rpc::Dialer& dial,
                                  const EnrolmentOptions& options, const std::string& key_path) {
   v1::JoinRequest request;
   request.set_name(options.name.empty() ? HostName() : options.name);
@@ -28,30 +28,29 @@ absl::StatusOr<Credentials> Join(EventLoop& loop, const Dialer& dial,
         "this node has not joined yet; pass --token-file with a copy of coordd's join-token");
   }
   ASSIGN_OR_RETURN(const JoinToken token, ReadJoinToken(options.token_file));
-  request.set_secret(token.secret);
   ASSIGN_OR_RETURN(std::string key, LoadOrCreateKey(key_path));
   ASSIGN_OR_RETURN(*request.mutable_public_key_pem(), PublicKeyOf(key));
 
-  Credentials credentials{.coordinator = options.coordinator, .authority = token.authority};
+  const Credentials credentials{.coordinator = options.coordinator,
+                                .authority = token.authority,
+                                .join_secret = token.secret};
   const std::unique_ptr<rpc::Channel> channel = dial(credentials);
   absl::StatusOr<v1::JoinResponse> response;
   for (bool first = true;; first = false) {
     response = rpc::CallAndWait(loop, *channel, rpc::kJoin, request);
-    if (!absl::IsUnavailable(response.status())) break;
+    if (!absl::IsUnavailable(response.status()) && !absl::IsResourceExhausted(response.status()))
+      break;
     if (first) LogWarning(response.status().message(), "; the agent keeps trying");
     loop.RunFor(absl::Milliseconds(250), [] { return false; });
   }
   RETURN_IF_ERROR(WithContext(response.status(), "cannot join " + options.coordinator.ToString()));
   LogInfo("joined as ", request.name());
-  credentials.own = {std::move(key), response->certificate_pem()};
-  return credentials;
+  return Credentials{
+      options.coordinator, token.authority, {std::move(key), response->certificate_pem()}};
 }
 
-}  // namespace
-
-absl::StatusOr<Credentials> Enrol(EventLoop& loop, const Dialer& dial,
-                                  const EnrolmentOptions& options) {
-  const std::string path = options.state_directory + "/node.yaml";
+absl::StatusOr<Credentials> LoadOrJoin(EventLoop& loop, const rpc::Dialer& dial,
+                                       const EnrolmentOptions& options, const std::string& path) {
   if (access(path.c_str(), F_OK) != 0) {
     const std::string key_path = options.state_directory + "/joining.key";
     ASSIGN_OR_RETURN(Credentials credentials, Join(loop, dial, options, key_path));
@@ -75,6 +74,33 @@ absl::StatusOr<Credentials> Enrol(EventLoop& loop, const Dialer& dial,
   }
   credentials.coordinator = options.coordinator;
   return credentials;
+}
+
+// Read afresh each time, so that an operator can bring a token to an agent that is running.
+absl::StatusOr<std::string> SecretToRejoinWith(const std::string& token_file) {
+  if (token_file.empty()) return absl::NotFoundError("restart the agent with --token-file");
+  const absl::StatusOr<JoinToken> token = ReadJoinToken(token_file);
+  if (!token.ok()) return WithContext(token.status(), "a token is needed to join again");
+  return token->secret;
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<rpc::Channel>> Enrol(EventLoop& loop, const rpc::Dialer& dial,
+                                                    const EnrolmentOptions& options) {
+  const std::string path = options.state_directory + "/node.yaml";
+  ASSIGN_OR_RETURN(Credentials credentials, LoadOrJoin(loop, dial, options, path));
+  ASSIGN_OR_RETURN(const Validity validity, ValidityOf(credentials.own.certificate));
+  return std::make_unique<rpc::RenewingChannel>(
+      loop, dial, std::move(credentials), validity,
+      rpc::RenewingChannel::Owner{
+          .save =
+              [path](const KeyPair& renewed) {
+                LogInfo("the certificate has been renewed");
+                return SaveRenewal(path, renewed);
+              },
+          .complain = [](const absl::Status& why) { LogWarning(why.message()); },
+          .join_secret = std::bind_front(SecretToRejoinWith, options.token_file)});
 }
 
 }  // namespace coord::agent

@@ -64,11 +64,12 @@ absl::StatusOr<Credentials> Accept(EventLoop& loop, const v1::Invitation& invita
   }
   v1::JoinRequest request;
   request.set_name(GetEnv("SLURMD_NODENAME"));
-  request.set_secret(invitation.join_secret());
+  credentials.join_secret = invitation.join_secret();
   ASSIGN_OR_RETURN(std::string key, GeneratePrivateKey());
   ASSIGN_OR_RETURN(*request.mutable_public_key_pem(), PublicKeyOf(key));
   ASSIGN_OR_RETURN(const v1::JoinResponse joined,
                    rpc::CallAndWait(loop, *rpc::Dial(loop, credentials), rpc::kJoin, request));
+  credentials.join_secret.clear();
   credentials.own = {std::move(key), joined.certificate_pem()};
   return credentials;
 }

@@ -7,6 +7,7 @@
 #include <grpcpp/generic/async_generic_service.h>
 #include <grpcpp/generic/generic_stub.h>
 #include <grpcpp/grpcpp.h>
+#include <grpcpp/resource_quota.h>
 #include <grpcpp/server_posix.h>
 
 #include <climits>
@@ -15,8 +16,12 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_replace.h"
 #include "absl/synchronization/mutex.h"
+#include "common/grpc/server_tls.h"
+#include "common/job/conventions.h"
+#include "common/os/file.h"
 #include "common/text/display.h"
 
 namespace coord::rpc {
@@ -25,6 +30,14 @@ namespace {
 constexpr int kConnectTimeoutMs = 5'000;
 constexpr int kKeepaliveMs = 15'000;
 constexpr int kLocalKeepaliveMs = 2'000;
+constexpr int kHandshakeTimeoutMs = 20'000;
+constexpr int kIdleConnectionMs = 60'000;
+// For all messages that are arriving. Beyond it, gRPC cancels calls.
+constexpr size_t kBufferBytes = 4096 * kMiB;
+
+// Headers, so that a call can be refused before any of its request is read.
+constexpr char kProtocolHeader[] = "coord-protocol";
+constexpr char kTokenHeader[] = "coord-token-bin";
 
 // What to do when an operation completes.
 struct Tag {
@@ -153,7 +166,8 @@ absl::Status Explain(const grpc::Status& status, const std::string& server) {
   if (absl::StrContains(detail, "SSL_ERROR_SSL") || absl::StrContains(detail, "PROTOCOL_FAILURE")) {
     return absl::UnauthenticatedError(
         absl::StrCat("the TLS handshake with ", server,
-                     " failed: it is not the coordinator that issued this token or credential"));
+                     " failed: it is not the coordinator that issued this token or credential, or "
+                     "the clock of this host or of that one is wrong"));
   }
   std::string cause = detail;
   if (absl::StrContains(detail, "DNS resolution failed")) {
@@ -166,6 +180,12 @@ absl::Status Explain(const grpc::Status& status, const std::string& server) {
   }
   return absl::UnavailableError(absl::StrCat("cannot reach ", server, ": ", cause));
 }
+
+// How a channel's calls are made.
+struct Manners {
+  std::string join_secret;
+  bool one_request = false;  // Others' servers may wait to be told that no second request follows.
+};
 
 class ClientCall : public GrpcCall<grpc::ClientContext, grpc::GenericClientAsyncReaderWriter> {
  public:
@@ -180,8 +200,10 @@ class ClientCall : public GrpcCall<grpc::ClientContext, grpc::GenericClientAsync
   }
   ~ClientCall() override { registry_->erase(this); }
 
-  void Start(grpc::GenericStub& stub, const std::string& method, bool one_request) {
-    if (one_request) write_options_.set_last_message();
+  void Start(grpc::GenericStub& stub, const std::string& method, const Manners& manners) {
+    if (manners.one_request) write_options_.set_last_message();
+    context_.AddMetadata(kProtocolHeader, absl::StrCat(kProtocol));
+    if (!manners.join_secret.empty()) context_.AddMetadata(kTokenHeader, manners.join_secret);
     wire_ = stub.PrepareCall(&context_, method, completions_->queue());
     wire_->StartCall(
         Then([this](bool ok) { ok ? Opened(PeerAddress(context_.peer())) : NoMoreMessages(); }));
@@ -201,11 +223,11 @@ class ClientCall : public GrpcCall<grpc::ClientContext, grpc::GenericClientAsync
 class GrpcChannel : public Channel {
  public:
   GrpcChannel(std::shared_ptr<Completions> completions, std::shared_ptr<grpc::Channel> channel,
-              std::string server, bool one_request = false)
+              std::string server, Manners manners = {})
       : completions_(std::move(completions)),
         stub_(std::move(channel)),
         server_(std::move(server)),
-        one_request_(one_request) {
+        manners_(std::move(manners)) {
     completions_->Poll(std::make_unique<grpc::CompletionQueue>());
   }
 
@@ -216,7 +238,7 @@ class GrpcChannel : public Channel {
 
   std::shared_ptr<Call> Open(const std::string& method) override {
     auto call = std::make_shared<ClientCall>(completions_, calls_, server_);
-    call->Start(stub_, method, one_request_);
+    call->Start(stub_, method, manners_);
     return call;
   }
 
@@ -224,7 +246,7 @@ class GrpcChannel : public Channel {
   std::shared_ptr<Completions> completions_;
   grpc::GenericStub stub_;
   std::string server_;
-  bool one_request_;  // Others' servers may wait to be told that no second request follows.
+  Manners manners_;
   std::shared_ptr<ClientCall::Registry> calls_ = std::make_shared<ClientCall::Registry>();
 };
 
@@ -252,10 +274,24 @@ class ServerCall
 
   Identity CertifiedCaller() const {
     const auto names = context_.auth_context()->FindPropertyValues("x509_subject_alternative_name");
-    return names.empty() ? Identity{} : Identity::FromUri({names[0].data(), names[0].size()});
+    if (!names.empty()) return Identity::FromUri({names[0].data(), names[0].size()});
+    const absl::string_view secret = Header(kTokenHeader);
+    return secret.empty() ? Identity{} : Identity{Role::kToken, "", Digest(secret)};
+  }
+
+  // A client that is generated from proto/ names none.
+  uint32_t protocol() const {
+    uint32_t named = 0;
+    return absl::SimpleAtoi(Header(kProtocolHeader), &named) ? named : kProtocol;
   }
 
  private:
+  absl::string_view Header(const char* name) const {
+    const auto found = context_.client_metadata().find(name);
+    if (found == context_.client_metadata().end()) return {};
+    return {found->second.data(), found->second.size()};
+  }
+
   void StartFinish(const absl::Status& status) override {
     if (!completions_->open()) return;
     // A status travels in a header, and gRPC drops the call if those pass 8 KiB once escaped.
@@ -277,9 +313,15 @@ class GrpcServer : public Server {
     completions_->Close();
   }
 
-  void AddPort(const HostPort& address, const std::shared_ptr<grpc::ServerCredentials>& tls) {
-    builder_.AddListeningPort(address.ToString(), tls, &port_);
+  void AddPort(const HostPort& address, const std::string& authority, const KeyPair& own) {
+    builder_.AddListeningPort(address.ToString(), tls_.emplace(authority, own).Credentials(),
+                              &port_);
+    builder_.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, kHandshakeTimeoutMs);
+    builder_.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_IDLE_MS, kIdleConnectionMs);
+    builder_.SetResourceQuota(grpc::ResourceQuota().Resize(kBufferBytes));
   }
+
+  void Present(const std::string& certificate) override { tls_->Present(certificate); }
 
   bool Start() {
     builder_.RegisterAsyncGenericService(&service_);
@@ -308,13 +350,18 @@ class GrpcServer : public Server {
     auto call = std::make_shared<ServerCall>(completions_);
     call->Await(service_, [this, call] {
       AwaitCall();
-      router_.Accept(call->method(), everyone_ ? *everyone_ : call->CertifiedCaller(), call);
+      const Identity caller = everyone_ ? *everyone_ : call->CertifiedCaller();
+      const bool is_agent = caller.role == Role::kNode || caller.role == Role::kToken;
+      const absl::Status matched =
+          CheckProtocol(is_agent ? "coord-agent" : "coordctl", call->protocol());
+      matched.ok() ? router_.Accept(call->method(), caller, call) : call->Finish(matched);
     });
   }
 
   std::shared_ptr<Completions> completions_;
   const Router& router_;
   std::optional<Identity> everyone_;
+  std::optional<ServerTls> tls_;
   grpc::AsyncGenericService service_;
   grpc::ServerBuilder builder_;
   std::unique_ptr<grpc::Server> server_;
@@ -346,7 +393,7 @@ std::unique_ptr<Channel> Dial(EventLoop& loop, const Credentials& credentials) {
       {credentials.authority, credentials.own.private_key, credentials.own.certificate});
   return std::make_unique<GrpcChannel>(
       std::move(completions), grpc::CreateCustomChannel("dns:///" + address, tls, arguments),
-      "the coordinator at " + address);
+      "the coordinator at " + address, Manners{.join_secret = credentials.join_secret});
 }
 
 std::unique_ptr<Channel> DialSocket(EventLoop& loop, Fd socket) {
@@ -365,18 +412,14 @@ std::unique_ptr<Channel> DialForeign(EventLoop& loop, const std::string& path, s
   return std::make_unique<GrpcChannel>(
       std::move(completions),
       grpc::CreateCustomChannel("unix:" + path, grpc::InsecureChannelCredentials(), arguments),
-      std::move(server), /*one_request=*/true);
+      std::move(server), Manners{.one_request = true});
 }
 
 absl::StatusOr<std::unique_ptr<Server>> Listen(EventLoop& loop, const Router& router,
                                                const HostPort& address,
                                                const std::string& authority, const KeyPair& own) {
   auto server = std::make_unique<GrpcServer>(loop, router, std::nullopt);
-  // A host that is joining has no certificate yet. The router keeps it to that one method.
-  grpc::SslServerCredentialsOptions tls(GRPC_SSL_REQUEST_CLIENT_CERTIFICATE_AND_VERIFY);
-  tls.pem_root_certs = authority;
-  tls.pem_key_cert_pairs.push_back({own.private_key, own.certificate});
-  server->AddPort(address, grpc::SslServerCredentials(tls));
+  server->AddPort(address, authority, own);
   if (!server->Start()) {
     return absl::UnavailableError(
         absl::StrCat("cannot listen on ", address.ToString(),

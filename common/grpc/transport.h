@@ -26,11 +26,14 @@ class Server {
  public:
   virtual ~Server() = default;
   virtual uint16_t port() const = 0;
+  // Shows new connections another certificate for the same key.
+  virtual void Present(const std::string& certificate) = 0;
   // Serves the other end of a DialSocket.
   virtual void Adopt(Fd socket) = 0;
 };
 
-// Callers are who their certificates from `authority` say, or anonymous without one.
+// Callers are who their certificates from `authority` say. Without one, they hold a token or
+// are anonymous.
 absl::StatusOr<std::unique_ptr<Server>> Listen(EventLoop& loop, const Router& router,
                                                const HostPort& address,
                                                const std::string& authority, const KeyPair& own);

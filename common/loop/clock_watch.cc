@@ -27,9 +27,10 @@ void ClockWatch::Look() {
   const absl::Duration before = std::exchange(lead_, Lead());
   const absl::Duration size = absl::AbsDuration(lead_ - before);
   if (size < kInterval) return;
-  say_(absl::StrCat("the wall clock has jumped ", lead_ > before ? "forward" : "back", " by ",
-                    absl::FormatDuration(absl::Trunc(size + absl::Seconds(0.5), absl::Seconds(1))),
-                    "; jobs and their timeouts are not affected"));
+  say_(absl::StrCat(
+      "the wall clock has jumped ", lead_ > before ? "forward" : "back", " by ",
+      absl::FormatDuration(absl::Trunc(size + absl::Seconds(0.5), absl::Seconds(1))),
+      "; jobs and their timeouts are not affected, but certificates and tokens expire by it"));
 }
 
 }  // namespace coord

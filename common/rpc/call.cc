@@ -22,6 +22,14 @@ void Call::Finish(absl::Status status) {
   Advance();
 }
 
+void Call::Abort(const absl::Status& status) {
+  if (over_ || final_status_) return;
+  queue_.clear();
+  const auto listener = listener_;
+  Finish(status);
+  if (listener && listener->closed) listener->closed(status);
+}
+
 void Call::Abandon() {
   listener_.reset();
   if (!final_status_ && !std::exchange(over_, true)) Cancel();
@@ -78,6 +86,7 @@ void Call::Written() {
 void Call::Closed(const absl::Status& status) {
   over_ = true;
   queue_.clear();
+  kept_.reset();
   if (const auto listener = std::exchange(listener_, nullptr); listener && listener->closed) {
     listener->closed(status);
   }

@@ -14,7 +14,7 @@ namespace coord::rpc {
 // the four operations below it. Use it through Stream, and only on the loop's thread.
 class Call : public std::enable_shared_from_this<Call> {
  public:
-  // None of these is ever called from within one of Call's public methods.
+  // None of these is ever called from within one of Call's public methods, but for Abort.
   struct Listener {
     std::function<void(const std::string&)> message;
     std::function<void(const absl::Status&)> closed;
@@ -29,6 +29,10 @@ class Call : public std::enable_shared_from_this<Call> {
   void Send(std::string message);
   // Servers only: ends the call once the queue is empty.
   void Finish(absl::Status status);
+  // Servers only: ends the call over its handler's head, and tells the listener that it has closed.
+  void Abort(const absl::Status& status);
+  // Holds `anything` until the call has closed.
+  void Keep(std::shared_ptr<void> anything) { kept_ = std::move(anything); }
   // Drops the listener, and cancels the call unless it is finishing.
   void Abandon();
   // While it is off, the other side's messages pile up there.
@@ -53,6 +57,7 @@ class Call : public std::enable_shared_from_this<Call> {
   void Advance();
 
   std::shared_ptr<const Listener> listener_;
+  std::shared_ptr<void> kept_;
   std::deque<std::string> queue_;
   std::optional<absl::Status> final_status_;
   size_t backlog_ = 0;

@@ -12,6 +12,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "common/net/address.h"
+#include "common/os/clock.h"
 #include "common/os/host.h"
 #include "common/text/display.h"
 
@@ -29,8 +30,11 @@ using Key = Owned<EVP_PKEY, EVP_PKEY_free>;
 using Certificate = Owned<X509, X509_free>;
 using Extensions = std::vector<std::pair<int, std::string>>;
 
-constexpr long kSecondsPerDay = 24L * 60 * 60;
-constexpr long kLifetimeDays = 3650;
+// Certificates are valid since yesterday, for hosts whose clocks run behind.
+constexpr absl::Duration kBackdating = absl::Hours(24);
+// Every token and credential holds the authority's certificate, so that cannot be renewed.
+constexpr absl::Duration kAuthorityLifetime = absl::Hours(30 * 365 * 24);
+constexpr size_t kLongestName = 253;
 
 absl::Status OpenSslError(absl::string_view what) {
   const char* reason = ERR_reason_error_string(ERR_peek_error());
@@ -71,23 +75,35 @@ absl::StatusOr<Certificate> ReadCertificate(const std::string& pem) {
   return Decode<Certificate>(pem, PEM_read_bio_X509, "certificate");
 }
 
+Validity FromNow(absl::Duration lifetime) {
+  const absl::Time now = absl::FromTimeT(absl::ToTimeT(WallTime()));
+  return {now, now + absl::Ceil(lifetime, absl::Seconds(1))};
+}
+
+absl::Time ToTime(const ASN1_TIME* time) {
+  std::tm parts{};
+  ASN1_TIME_to_tm(time, &parts);
+  return absl::FromTM(parts, absl::UTCTimeZone());
+}
+
 // `issuer` is null for a certificate that signs itself.
 absl::StatusOr<std::string> Sign(const std::string& common_name, EVP_PKEY* subject_key,
-                                 const Extensions& extensions, X509* issuer, EVP_PKEY* issuer_key) {
+                                 const Validity& validity, const Extensions& extensions,
+                                 X509* issuer, EVP_PKEY* issuer_key) {
   const Certificate certificate(X509_new());
   X509* const x509 = certificate.get();
   if (issuer == nullptr) issuer = x509;
   const Owned<ASN1_INTEGER, ASN1_INTEGER_free> serial(
       s2i_ASN1_INTEGER(nullptr, ("0x" + RandomHex(16)).c_str()));
-  bool ok = X509_set_version(x509, X509_VERSION_3) && X509_set_serialNumber(x509, serial.get()) &&
-            // Valid since yesterday, for hosts whose clocks run behind.
-            X509_gmtime_adj(X509_getm_notBefore(x509), -kSecondsPerDay) &&
-            X509_gmtime_adj(X509_getm_notAfter(x509), kLifetimeDays * kSecondsPerDay) &&
-            X509_NAME_add_entry_by_txt(X509_get_subject_name(x509), "CN", MBSTRING_ASC,
-                                       reinterpret_cast<const uint8_t*>(common_name.c_str()), -1,
-                                       -1, 0) &&
-            X509_set_issuer_name(x509, X509_get_subject_name(issuer)) &&
-            X509_set_pubkey(x509, subject_key);
+  bool ok =
+      X509_set_version(x509, X509_VERSION_3) && X509_set_serialNumber(x509, serial.get()) &&
+      ASN1_TIME_set(X509_getm_notBefore(x509), absl::ToTimeT(validity.issued - kBackdating)) &&
+      ASN1_TIME_set(X509_getm_notAfter(x509), absl::ToTimeT(validity.expires)) &&
+      X509_NAME_add_entry_by_txt(X509_get_subject_name(x509), "CN", MBSTRING_ASC,
+                                 reinterpret_cast<const uint8_t*>(common_name.c_str()), -1, -1,
+                                 0) &&
+      X509_set_issuer_name(x509, X509_get_subject_name(issuer)) &&
+      X509_set_pubkey(x509, subject_key);
   X509V3_CTX context{};
   X509V3_set_ctx(&context, issuer, x509, nullptr, nullptr, 0);
   for (const auto& [id, value] : extensions) {
@@ -109,18 +125,16 @@ absl::StatusOr<Key> NewKey() {
 
 absl::StatusOr<std::string> Fingerprint(const Key& key) {
   ASSIGN_OR_RETURN(const std::string der, Encode(key, i2d_PUBKEY_bio));
-  std::string digest(SHA256_DIGEST_LENGTH, '\0');
-  SHA256(reinterpret_cast<const uint8_t*>(der.data()), der.size(),
-         reinterpret_cast<uint8_t*>(digest.data()));
-  return absl::BytesToHexString(digest);
+  return Digest(der);
 }
 
 // It takes the key itself, since OpenSSL 3.0 needs far longer to decode one than to make one.
 absl::StatusOr<std::string> Issue(const KeyPair& authority, const Key& subject_key, Role role,
                                   const std::string& name,
-                                  const std::vector<std::string>& host_names) {
+                                  const std::vector<std::string>& host_names,
+                                  absl::Duration lifetime) {
   // A comma or a slash would let the name add to the identity around it.
-  if (name.empty() || !std::ranges::all_of(name, [](char c) {
+  if (name.empty() || name.size() > kLongestName || !std::ranges::all_of(name, [](char c) {
         return absl::ascii_isalnum(c) || absl::StrContains("-._@$", c);
       })) {
     return absl::InvalidArgumentError(absl::StrCat(Quoted(name), " cannot name a certificate"));
@@ -128,11 +142,12 @@ absl::StatusOr<std::string> Issue(const KeyPair& authority, const Key& subject_k
   ASSIGN_OR_RETURN(const Key issuer_key, ReadPrivateKey(authority.private_key));
   ASSIGN_OR_RETURN(const Certificate issuer, ReadCertificate(authority.certificate));
   ASSIGN_OR_RETURN(const std::string fingerprint, Fingerprint(subject_key));
-  std::string names = "URI:" + Identity{role, name, fingerprint}.ToUri();
+  const Validity validity = FromNow(lifetime);
+  std::string names = "URI:" + Identity{role, name, fingerprint, validity.expires}.ToUri();
   for (const std::string& host : host_names) {
     absl::StrAppend(&names, IsIpAddress(host) ? ",IP:" : ",DNS:", host);
   }
-  return Sign(absl::StrCat("coord ", RoleName(role)), subject_key.get(),
+  return Sign(absl::StrCat("coord ", RoleName(role)), subject_key.get(), validity,
               {{NID_basic_constraints, "critical,CA:FALSE"},
                {NID_key_usage, "critical,digitalSignature"},
                {NID_ext_key_usage, role == Role::kCoordinator ? "serverAuth" : "clientAuth"},
@@ -142,6 +157,24 @@ absl::StatusOr<std::string> Issue(const KeyPair& authority, const Key& subject_k
 }
 
 }  // namespace
+
+bool Validity::IsDueForRenewal(absl::Time now) const {
+  return now >= issued + lifetime() / 3 || now < issued - kBackdating;
+}
+
+absl::Status Validity::Check(absl::Time now) const {
+  if (now >= issued - kBackdating && now < expires) return absl::OkStatus();
+  return absl::UnauthenticatedError(
+      absl::StrCat(now < issued ? "the certificate is from the future, " + FormatUtc(issued)
+                                : "the certificate expired at " + FormatUtc(expires),
+                   ", if this host's clock is right that it is ", FormatUtc(now)));
+}
+
+absl::Time WallTime() { return absl::FromUnixNanos(WallNanos()); }
+
+std::string FormatUtc(absl::Time time) {
+  return absl::FormatTime("%Y-%m-%d %H:%M:%S UTC", time, absl::UTCTimeZone());
+}
 
 absl::StatusOr<std::string> GeneratePrivateKey() {
   ASSIGN_OR_RETURN(const Key key, NewKey());
@@ -163,7 +196,7 @@ absl::StatusOr<KeyPair> CreateAuthority() {
   ASSIGN_OR_RETURN(authority.private_key, GeneratePrivateKey());
   ASSIGN_OR_RETURN(const Key key, ReadPrivateKey(authority.private_key));
   ASSIGN_OR_RETURN(authority.certificate,
-                   Sign("coord CA " + RandomHex(4), key.get(),
+                   Sign("coord CA " + RandomHex(4), key.get(), FromNow(kAuthorityLifetime),
                         {{NID_basic_constraints, "critical,CA:TRUE,pathlen:0"},
                          {NID_key_usage, "critical,keyCertSign"},
                          {NID_subject_key_identifier, "hash"}},
@@ -174,9 +207,10 @@ absl::StatusOr<KeyPair> CreateAuthority() {
 absl::StatusOr<std::string> IssueCertificate(const KeyPair& authority,
                                              const std::string& public_key, Role role,
                                              const std::string& name,
-                                             const std::vector<std::string>& host_names) {
+                                             const std::vector<std::string>& host_names,
+                                             absl::Duration lifetime) {
   ASSIGN_OR_RETURN(const Key subject_key, ReadPublicKey(public_key));
-  return Issue(authority, subject_key, role, name, host_names);
+  return Issue(authority, subject_key, role, name, host_names, lifetime);
 }
 
 absl::StatusOr<KeyPair> IssueKeyPair(const KeyPair& authority, Role role, const std::string& name,
@@ -184,7 +218,8 @@ absl::StatusOr<KeyPair> IssueKeyPair(const KeyPair& authority, Role role, const 
   ASSIGN_OR_RETURN(const Key key, NewKey());
   KeyPair pair;
   ASSIGN_OR_RETURN(pair.private_key, Encode(key, PEM_write_bio_PrivateKey));
-  ASSIGN_OR_RETURN(pair.certificate, Issue(authority, key, role, name, host_names));
+  ASSIGN_OR_RETURN(pair.certificate,
+                   Issue(authority, key, role, name, host_names, kLongestLifetime));
   return pair;
 }
 
@@ -199,6 +234,12 @@ absl::StatusOr<Identity> IdentityOf(const std::string& certificate) {
                             static_cast<size_t>(ASN1_STRING_length(uri))});
 }
 
+absl::StatusOr<Validity> ValidityOf(const std::string& certificate) {
+  ASSIGN_OR_RETURN(const Certificate x509, ReadCertificate(certificate));
+  return Validity{ToTime(X509_get0_notBefore(x509.get())) + kBackdating,
+                  ToTime(X509_get0_notAfter(x509.get()))};
+}
+
 absl::StatusOr<std::string> CertificateToDer(const std::string& certificate) {
   ASSIGN_OR_RETURN(const Certificate x509, ReadCertificate(certificate));
   return Encode(x509, i2d_X509_bio);
@@ -209,8 +250,11 @@ absl::StatusOr<std::string> CertificateFromDer(const std::string& der) {
   return Encode(x509, PEM_write_bio_X509);
 }
 
-bool SecretsEqual(absl::string_view a, absl::string_view b) {
-  return a.size() == b.size() && CRYPTO_memcmp(a.data(), b.data(), a.size()) == 0;
+std::string Digest(absl::string_view bytes) {
+  std::string digest(SHA256_DIGEST_LENGTH, '\0');
+  SHA256(reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size(),
+         reinterpret_cast<uint8_t*>(digest.data()));
+  return absl::BytesToHexString(digest);
 }
 
 }  // namespace coord

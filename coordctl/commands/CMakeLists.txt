@@ -1,5 +1,5 @@
 coord_library(coordctl_commands
-  SOURCES bench.cc check.cc test_options.cc
+  SOURCES access.cc bench.cc check.cc test_options.cc
           drain.cc health.cc
           backup.cc events.cc
           command.cc describe.cc foreign.cc jobs.cc launch.cc logs.cc nodes.cc

@@ -54,8 +54,14 @@ std::unique_ptr<Command> MakeRankTableValidate();
 std::unique_ptr<Command> MakeStatus();
 std::unique_ptr<Command> MakeStop();
 std::unique_ptr<Command> MakeTimeline();
+std::unique_ptr<Command> MakeTokenCreate();
+std::unique_ptr<Command> MakeTokenList();
+std::unique_ptr<Command> MakeTokenRevoke();
 std::unique_ptr<Command> MakeTopo();
 std::unique_ptr<Command> MakeUndrain();
+std::unique_ptr<Command> MakeUserAdd();
+std::unique_ptr<Command> MakeUserList();
+std::unique_ptr<Command> MakeUserRevoke();
 std::unique_ptr<Command> MakeVersion();
 std::unique_ptr<Command> MakeWait();
 

@@ -81,7 +81,7 @@ absl::Status RemoteAgents::Invite(bool whole_topology) {
 
   if (!through_ssh()) {
     invitation.set_join_secret(RandomHex(24));
-    coordinator_.AllowJoining(authority, invitation.join_secret());
+    coordinator_.gatekeeper().AllowJoining(authority, invitation.join_secret());
     starters_[0].Send(AsLine(invitation));
     return absl::OkStatus();
   }

@@ -3,6 +3,7 @@
 #include "common/grpc/transport.h"
 #include "common/os/host.h"
 #include "common/os/process.h"
+#include "common/renewal/renewing_channel.h"
 #include "coordctl/migrate/slurm.h"
 #include "coordctl/output/console.h"
 #include "coordctl/session/embedded.h"
@@ -25,20 +26,56 @@ absl::Status Session::Configure(const Options& options) {
     return absl::OkStatus();
   }
   ASSIGN_OR_RETURN(credentials_, ReadCredentials(path));
+  path_ = path;
+  address_ = credentials_->coordinator;
   if (const std::string address = GetEnv("COORD_COORDINATOR"); !address.empty()) {
-    ASSIGN_OR_RETURN(credentials_->coordinator, ParseHostPort(address));
+    ASSIGN_OR_RETURN(address_, ParseHostPort(address));
   }
   return absl::OkStatus();
 }
 
 absl::Status Session::Connect(const Purpose& purpose) {
   purpose_ = purpose;
+  if (!local()) return Dial();
   channel_.reset();
-  if (local()) {
-    ASSIGN_OR_RETURN(channel_, OpenEmbedded(loop_, purpose));
-  } else {
-    channel_ = rpc::Dial(loop_, *credentials_);
+  ASSIGN_OR_RETURN(channel_, OpenEmbedded(loop_, purpose));
+  return absl::OkStatus();
+}
+
+absl::Status Session::Dial() {
+  const bool first = std::exchange(channel_, nullptr) == nullptr;
+  const absl::StatusOr<Validity> validity = ValidityOf(credentials_->own.certificate);
+  RETURN_IF_ERROR(WithContext(validity.status(), path_));
+  const absl::Time now = WallTime();
+  if (const absl::Status valid = validity->Check(now); !valid.ok()) {
+    return absl::UnauthenticatedError(absl::StrCat(
+        path_, ": ", valid.message(), "; an admin can issue another with: coordctl user add"));
   }
+  Credentials dialled = *credentials_;
+  dialled.coordinator = address_;
+  if (!CanSaveRenewal(path_)) {
+    if (first && validity->expires - now < validity->lifetime() / 3) {
+      Say(path_, " expires at ", FormatUtc(validity->expires),
+          ", and cannot be renewed because it is not yours to replace");
+    }
+    channel_ = rpc::Dial(loop_, dialled);
+    return absl::OkStatus();
+  }
+
+  const auto save = [this](const KeyPair& renewed) {
+    credentials_->own = renewed;
+    return SaveRenewal(path_, renewed);
+  };
+  const auto complain = [](const absl::Status& why) {
+    // The command's own call is about to fail in the same way.
+    if (!absl::IsUnavailable(why) && !absl::IsPermissionDenied(why)) Say(why.message());
+  };
+  auto channel = std::make_unique<rpc::RenewingChannel>(
+      loop_, std::bind_front(rpc::Dial, std::ref(loop_)), std::move(dialled), *validity,
+      rpc::RenewingChannel::Owner{save, complain});
+  // Or a short command would be gone before the answer came.
+  if (first) loop_.RunUntil([&] { return !channel->renewing(); });
+  channel_ = std::move(channel);
   return absl::OkStatus();
 }
 

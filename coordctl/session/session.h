@@ -40,9 +40,16 @@ class Session {
   EventLoop& loop() { return loop_; }
   rpc::Channel& channel() { return *channel_; }
 
+  // Not without a cluster. Its address is the file's, whatever COORD_COORDINATOR says.
+  const Credentials& credentials() const { return *credentials_; }
+
  private:
+  absl::Status Dial();
+
   EventLoop loop_;
   std::optional<Credentials> credentials_;
+  std::string path_;  // Of the credentials.
+  HostPort address_;
   Purpose purpose_;
   std::unique_ptr<rpc::Channel> channel_;
 };

@@ -12,6 +12,7 @@ coord_library(coordinator_service
     fence_hub.cc
     fleet.cc
     follower.cc
+    gatekeeper.cc
     health_service.cc
     job_check.cc
     job_table.cc
@@ -29,6 +30,7 @@ coord_library(coordinator_service
     common_log
     common_probe
     common_rpc
+    coordinator_access
     coordinator_contracts
     coordinator_diagnosis
     coordinator_placement

@@ -4,6 +4,7 @@
 
 #include "common/job/claims.h"
 #include "common/log/log.h"
+#include "coordinator/access/ownership.h"
 #include "coordinator/placement/offer.h"
 #include "coordinator/service/health_service.h"
 
@@ -12,6 +13,7 @@ namespace coord {
 Coordinator::Coordinator(EventLoop& loop, Store& store, const Options& options)
     : store_(store),
       tethered_(!options.tether.empty()),
+      certificate_lifetime_(options.certificate_lifetime),
       fleet_(loop, options.node_timeout,
              {.connected =
                   [this](Fleet::Member& member) {
@@ -55,31 +57,37 @@ Coordinator::Coordinator(EventLoop& loop, Store& store, const Options& options)
 
 void Coordinator::AddRoutes() {
   using Caller = const Identity&;
-  router_.Handle(rpc::kLaunch, Role::kAdmin, [this](Caller caller, auto request, auto stream) {
+  router_.Handle(rpc::kLaunch, Role::kUser, [this](Caller caller, auto request, auto stream) {
     jobs_.Launch(caller, std::move(request), std::move(stream));
   });
-  router_.HandleUnary(rpc::kGetJob, Role::kAdmin,
-                      [this](Caller, const auto& request) { return jobs_.Find(request.job()); });
-  router_.HandleUnary(rpc::kListJobs, Role::kAdmin,
-                      [this](Caller, const auto& request) -> absl::StatusOr<v1::JobList> {
-                        ASSIGN_OR_RETURN(const std::vector<v1::Job> jobs,
+  router_.HandleUnary(rpc::kGetJob, Role::kUser,
+                      [this](Caller caller, const auto& request) -> absl::StatusOr<v1::Job> {
+                        ASSIGN_OR_RETURN(v1::Job job, jobs_.Find(request.job()));
+                        return AsSeenBy(caller, std::move(job));
+                      });
+  router_.HandleUnary(rpc::kListJobs, Role::kUser,
+                      [this](Caller caller, const auto& request) -> absl::StatusOr<v1::JobList> {
+                        ASSIGN_OR_RETURN(std::vector<v1::Job> jobs,
                                          store_.ListJobs(request.finished()));
                         v1::JobList list;
-                        list.mutable_jobs()->Add(jobs.begin(), jobs.end());
+                        for (v1::Job& job : jobs)
+                          *list.add_jobs() = AsSeenBy(caller, std::move(job));
                         return list;
                       });
-  router_.HandleUnary(rpc::kStop, Role::kAdmin, [this](Caller caller, const auto& request) {
-    return jobs_.Stop(caller.name, request);
-  });
-  router_.Handle(rpc::kFollow, Role::kAdmin, [this](Caller, auto request, auto stream) {
-    Follow(std::move(request), std::move(stream));
-  });
-  router_.HandleUnary(rpc::kListNodes, Role::kAdmin,
+  router_.HandleUnary(rpc::kStop, Role::kUser,
+                      [this](Caller caller, const auto& request) -> absl::StatusOr<v1::Job> {
+                        ASSIGN_OR_RETURN(const v1::Job job, jobs_.Find(request.job()));
+                        RETURN_IF_ERROR(CheckOwner(caller, job));
+                        return jobs_.Stop(caller.name, request);
+                      });
+  router_.Handle(rpc::kFollow, Role::kUser, std::bind_front(&Coordinator::Follow, this));
+  router_.HandleUnary(rpc::kListNodes, Role::kUser,
                       [this](Caller, const auto&) { return ListNodes(); });
-  router_.HandleUnary(rpc::kGetTopology, Role::kAdmin,
-                      [this](Caller, const auto& request) { return GetTopology(request); });
-  router_.HandleUnary(rpc::kRemoveNode, Role::kAdmin,
-                      [this](Caller, const auto& request) { return RemoveNode(request.name()); });
+  router_.HandleUnary(rpc::kGetTopology, Role::kUser,
+                      std::bind_front(&Coordinator::GetTopology, this));
+  router_.HandleUnary(rpc::kRemoveNode, Role::kAdmin, [this](Caller caller, const auto& request) {
+    return RemoveNode(caller, request.name());
+  });
 
   router_.Handle(rpc::kControl, Role::kNode, std::bind_front(&Fleet::Accept, &fleet_));
   router_.Handle(rpc::kFetchUpload, Role::kNode, std::bind_front(&Coordinator::SendUpload, this));
@@ -104,50 +112,13 @@ void Coordinator::GiveUpOnTethered(Fleet::Member& member, const std::string& why
   relays_.OnNodeGone(member.name());
 }
 
-void Coordinator::AllowJoining(KeyPair authority, std::string secret) {
-  router_.HandleUnary(rpc::kJoin, Role::kAnonymous,
-                      [this, authority = std::move(authority), secret = std::move(secret)](
-                          const Identity&, const v1::JoinRequest& request) {
-                        return Join(authority, secret, request);
-                      });
-}
-
-absl::Status Coordinator::OpenCluster(KeyPair authority, std::string secret) {
-  AllowJoining(std::move(authority), std::move(secret));
+absl::Status Coordinator::OpenCluster(KeyPair authority, const std::string& secret) {
+  RETURN_IF_ERROR(gatekeeper_.OpenCluster(std::move(authority), secret));
   ASSIGN_OR_RETURN(const auto nodes, store_.Nodes());
   for (const Store::Node& node : nodes)
     fleet_.Add(node.name, node.key_fingerprint).node.set_cards(node.cards);
   RETURN_IF_ERROR(exclusions_.Open());
   return jobs_.Resume();
-}
-
-absl::StatusOr<v1::JoinResponse> Coordinator::Join(const KeyPair& authority,
-                                                   const std::string& secret,
-                                                   const v1::JoinRequest& request) {
-  if (!SecretsEqual(request.secret(), secret)) {
-    return absl::PermissionDeniedError(
-        "the join token is wrong; copy the coordinator's join-token again");
-  }
-  RETURN_IF_ERROR(CheckNodeName(request.name()));
-  ASSIGN_OR_RETURN(const std::string fingerprint, KeyFingerprint(request.public_key_pem()));
-  const Fleet::Member* holder = fleet_.Find(request.name());
-  if (holder != nullptr && holder->key_fingerprint != fingerprint) {
-    return absl::AlreadyExistsError(
-        absl::StrCat("a node named ", request.name(),
-                     " has already joined; choose another --name, or if that "
-                     "node is gone for good, free the name with: coordctl nodes --remove ",
-                     request.name()));
-  }
-  v1::JoinResponse response;
-  ASSIGN_OR_RETURN(
-      *response.mutable_certificate_pem(),
-      IssueCertificate(authority, request.public_key_pem(), Role::kNode, request.name()));
-  if (holder == nullptr) {
-    if (!tethered_) RETURN_IF_ERROR(store_.AddNode(request.name(), fingerprint));
-    fleet_.Add(request.name(), fingerprint);
-    LogInfo("node ", request.name(), " has joined");
-  }
-  return response;
 }
 
 void Coordinator::RememberCards(Fleet::Member& member) {
@@ -177,7 +148,7 @@ absl::StatusOr<v1::NodeList> Coordinator::ListNodes() {
 }
 
 absl::StatusOr<v1::ClusterTopology> Coordinator::GetTopology(
-    const v1::GetTopologyRequest& request) {
+    const Identity& caller, const v1::GetTopologyRequest& request) {
   std::vector<std::string> wanted(request.hosts().begin(), request.hosts().end());
   std::ranges::sort(wanted, NaturalOrder());
   wanted.erase(std::unique(wanted.begin(), wanted.end()), wanted.end());
@@ -186,6 +157,7 @@ absl::StatusOr<v1::ClusterTopology> Coordinator::GetTopology(
   for (const NodeView& view : cluster) {
     v1::Topology& topology = *result.add_nodes() = *view.topology;
     topology.set_name(view.name());
+    HideOthersCommands(caller, topology);
     if (view.node->state() != v1::NODE_STATE_READY) {
       topology.add_problems("the node is not ready, so this picture may be old or empty");
     }
@@ -198,7 +170,7 @@ absl::StatusOr<v1::ClusterTopology> Coordinator::GetTopology(
   return result;
 }
 
-absl::StatusOr<v1::Node> Coordinator::RemoveNode(const std::string& name) {
+absl::StatusOr<v1::Node> Coordinator::RemoveNode(const Identity& caller, const std::string& name) {
   ASSIGN_OR_RETURN(const Fleet::Member* member, fleet_.Get(name));
   if (member->control) {
     return absl::FailedPreconditionError(absl::StrCat(name, " is connected; stop its agent first"));
@@ -208,21 +180,27 @@ absl::StatusOr<v1::Node> Coordinator::RemoveNode(const std::string& name) {
         absl::StrCat(name, " has an active job; first run: coordctl stop --force ",
                      member->seats.begin()->second.run->job().id()));
   }
-  RETURN_IF_ERROR(store_.RemoveNode(name));
+  RETURN_IF_ERROR(store_.Transaction([&]() -> absl::Status {
+    RETURN_IF_ERROR(store_.RemoveNode(name));
+    return store_.Record(caller.name, "remove", name, "");
+  }));
   LogInfo("node ", name, " has been removed");
   v1::Node node = member->node;
   fleet_.Remove(name);
   relays_.OnNodeGone(name);
+  router_.EndRevokedCalls();
   return node;
 }
 
-void Coordinator::Follow(v1::FollowRequest request, Follower::Caller caller) {
+void Coordinator::Follow(const Identity& caller, v1::FollowRequest request,
+                         Follower::Caller stream) {
   const auto find_job = [this, job = request.job()] { return jobs_.Find(job); };
   const absl::StatusOr<v1::Job> job = find_job();
-  if (!job.ok()) return caller.Finish(job.status());
+  const absl::Status allowed = job.ok() ? CheckOwner(caller, *job) : job.status();
+  if (!allowed.ok()) return stream.Finish(allowed);
   const uint64_t id = next_call_++;
   followers_
-      .try_emplace(id, services_, std::move(request), std::move(caller), find_job,
+      .try_emplace(id, services_, std::move(request), std::move(stream), find_job,
                    [this, id] { followers_.erase(id); })
       .first->second.OnJobChanged(*job, -1);
 }

@@ -11,6 +11,7 @@
 #include "coordinator/service/exclusions.h"
 #include "coordinator/service/fleet.h"
 #include "coordinator/service/follower.h"
+#include "coordinator/service/gatekeeper.h"
 #include "coordinator/service/job_table.h"
 #include "coordinator/service/records.h"
 #include "coordinator/service/trace_readers.h"
@@ -23,16 +24,16 @@ class Coordinator {
  public:
   struct Options {
     absl::Duration node_timeout = absl::Seconds(30);
+    absl::Duration certificate_lifetime = absl::Hours(24 * 365);
     std::string tether;  // Names the coordctl that this runs in; empty in coordd.
   };
 
   Coordinator(EventLoop& loop, Store& store, const Options& options);
 
   // For coordd: takes up the stored nodes and jobs, and lets hosts join with `secret`.
-  absl::Status OpenCluster(KeyPair authority, std::string secret);
+  absl::Status OpenCluster(KeyPair authority, const std::string& secret);
 
-  // Only the last of these. In coordctl, who has joined is not stored.
-  void AllowJoining(KeyPair authority, std::string secret);
+  Gatekeeper& gatekeeper() { return gatekeeper_; }
 
   // For coordctl: admits an agent that it has started.
   void AddLocalNode(const Identity& node) { fleet_.Add(node.name, node.key_fingerprint); }
@@ -58,13 +59,12 @@ class Coordinator {
   void AddRoutes();
   // A tethered agent never comes back, and its ranks end with its connection.
   void GiveUpOnTethered(Fleet::Member& member, const std::string& why);
-  absl::StatusOr<v1::JoinResponse> Join(const KeyPair& authority, const std::string& secret,
-                                        const v1::JoinRequest& request);
   void RememberCards(Fleet::Member& member);
   absl::StatusOr<v1::NodeList> ListNodes();
-  absl::StatusOr<v1::ClusterTopology> GetTopology(const v1::GetTopologyRequest& request);
-  absl::StatusOr<v1::Node> RemoveNode(const std::string& name);
-  void Follow(v1::FollowRequest request, Follower::Caller caller);
+  absl::StatusOr<v1::ClusterTopology> GetTopology(const Identity& caller,
+                                                  const v1::GetTopologyRequest& request);
+  absl::StatusOr<v1::Node> RemoveNode(const Identity& caller, const std::string& name);
+  void Follow(const Identity& caller, v1::FollowRequest request, Follower::Caller stream);
   absl::StatusOr<Fleet::Seat> FindSeat(const Identity& caller, const std::string& run_id);
   void SendUpload(const Identity& caller, const v1::FetchUploadRequest& request,
                   UploadStream stream);
@@ -73,6 +73,7 @@ class Coordinator {
 
   Store& store_;
   const bool tethered_;
+  const absl::Duration certificate_lifetime_;
   rpc::Router router_;
   Fleet fleet_;
   Room room_;
@@ -80,6 +81,7 @@ class Coordinator {
   OutputRelays relays_;
   const Services services_;
   Checks checks_{services_, router_};
+  Gatekeeper gatekeeper_{services_, router_, certificate_lifetime_};
   JobTable jobs_;
   TraceReaders trace_readers_{services_, jobs_, router_};
   Records records_{services_, router_};

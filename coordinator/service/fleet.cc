@@ -3,6 +3,7 @@
 #include "common/job/conventions.h"
 #include "common/log/log.h"
 #include "common/os/clock.h"
+#include "common/rpc/router.h"
 #include "common/text/display.h"
 
 namespace coord {
@@ -62,6 +63,8 @@ void Fleet::Accept(const Identity& caller, const v1::AgentMessage& hello, Contro
   const absl::StatusOr<Member*> found = Authenticate(caller);
   if (!found.ok()) return control.Finish(found.status());
   if (!hello.has_hello()) return control.Finish(absl::InvalidArgumentError("expected a Hello"));
+  const absl::Status matched = rpc::CheckProtocol("coord-agent", hello.hello().protocol());
+  if (!matched.ok()) return control.Finish(matched);
   Member& member = **found;
   if (member.control && member.incarnation != hello.hello().incarnation()) {
     return control.Finish(absl::AlreadyExistsError(absl::StrCat(

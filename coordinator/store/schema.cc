@@ -29,6 +29,9 @@ CREATE INDEX ended_jobs ON jobs (ended);
 CREATE TABLE events (
   id INTEGER PRIMARY KEY AUTOINCREMENT, time_ns INTEGER NOT NULL,
   actor BLOB NOT NULL, action BLOB NOT NULL, subject BLOB NOT NULL, detail BLOB NOT NULL);
+
+-- Users' keys and join tokens, by their SHA-256. The other blob is a coord.v1.Credential.
+CREATE TABLE credentials (fingerprint BLOB PRIMARY KEY, credential BLOB NOT NULL);
 CREATE INDEX event_subjects ON events (subject);
 
 -- The blob is a coord.v1.Exclusion.

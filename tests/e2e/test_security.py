@@ -11,7 +11,15 @@ import pytest
 import yaml
 
 from harness.cluster import Cluster
-from harness.processes import BIN, ROOT, clean_environment, parent_of, read_pids, wait_until
+from harness.processes import (
+    BIN,
+    ROOT,
+    clean_environment,
+    parent_of,
+    peak_memory_mib,
+    read_pids,
+    wait_until,
+)
 
 NOBODY = pwd.getpwnam("nobody")
 
@@ -29,7 +37,7 @@ def api(tmp_path_factory):
 
 
 def credentials(path):
-    return {key: value.encode() for key, value in yaml.safe_load(path.read_text()).items()}
+    return {key: str(value).encode() for key, value in yaml.safe_load(path.read_text()).items()}
 
 
 def connect(cluster, identity):
@@ -38,7 +46,7 @@ def connect(cluster, identity):
     return grpc.secure_channel(cluster.address, tls, [("grpc.enable_http_proxy", 0)])
 
 
-def test_only_an_admins_certificate_can_launch(cluster, api, tmp):
+def test_only_a_users_certificate_can_launch(cluster, api, tmp):
     def launch(channel, name):
         request = api("cluster_service").LaunchRequest()
         request.program.arguments.extend([b"touch", name.encode()])
@@ -70,6 +78,83 @@ def test_only_an_admins_certificate_can_launch(cluster, api, tmp):
     assert [path.name for path in tmp.glob("by-*")] == ["by-admin"]
 
 
+def outcome(call, request=b"", **options):
+    try:
+        call(request, timeout=60, **options)
+    except grpc.RpcError as error:
+        return f"{error.code().name}: {error.details()}"
+    return "OK"
+
+
+def test_a_revoked_credential_stops_working_on_an_open_connection(empty_cluster):
+    with connect(empty_cluster, credentials(empty_cluster.user("ann").config)) as channel:
+        jobs = channel.unary_unary("/coord.v1.Cluster/ListJobs")
+        assert outcome(jobs) == "OK"
+        states = []
+        channel.subscribe(states.append)
+        empty_cluster.ok("user", "revoke", "ann")
+        assert outcome(jobs).startswith("PERMISSION_DENIED: the credential of ann was revoked")
+        assert set(states) == {grpc.ChannelConnectivity.READY}
+
+
+def test_a_certificate_expires_on_an_open_connection(empty_cluster):
+    user = empty_cluster.user("ann", "--expires", "4s")
+    with connect(empty_cluster, credentials(user.config)) as channel:
+        jobs = channel.unary_unary("/coord.v1.Cluster/ListJobs")
+        assert outcome(jobs) == "OK"
+        wait_until(lambda: "ann expired at" in outcome(jobs), "the call is refused")
+
+
+def test_a_certificate_is_renewed_only_for_its_own_key(empty_cluster, api):
+    ann, bob = (credentials(empty_cluster.user(name).config) for name in ("ann", "bob"))
+    with connect(empty_cluster, ann) as channel:
+        for holder, expected in (ann, "OK"), (bob, "PERMISSION_DENIED"):
+            key = subprocess.check_output(["openssl", "pkey", "-pubout"], input=holder["key"])
+            request = api("access_service").RenewRequest(public_key_pem=key).SerializeToString()
+            renew = channel.unary_unary("/coord.v1.Access/Renew")
+            assert outcome(renew, request).startswith(expected)
+
+
+def test_a_request_is_not_read_without_a_token(empty_cluster):
+    secret = empty_cluster.token.read_bytes().split(b".")[1]
+    before = peak_memory_mib(empty_cluster.coordd.process.pid)
+    with connect(empty_cluster, {}) as channel:
+        join = channel.unary_unary("/coord.v1.Agents/Join")
+        assert "needs a join token" in outcome(join, bytes(70 << 20))
+        assert "is wrong" in outcome(join, bytes(70 << 20), metadata=[("coord-token-bin", b"x")])
+        assert peak_memory_mib(empty_cluster.coordd.process.pid) - before < 35
+        refusal = outcome(join, bytes(17 << 10), metadata=[("coord-token-bin", secret)])
+        assert "over the limit of 16" in refusal
+
+
+def test_one_users_open_calls_are_limited_and_leave_the_others_theirs(cluster, api):
+    job = cluster.detach("sleep", 300)
+    request = api("cluster_service").FollowRequest(job=job).SerializeToString()
+    ann = cluster.user("ann", "--admin")
+    with connect(cluster, credentials(ann.config)) as channel:
+        follow = channel.unary_stream("/coord.v1.Cluster/Follow")
+        calls = [follow(request) for _ in range(4096)]
+        wait_until(lambda: "has 4096 calls open" in ann.run("jobs").err, "the next is refused")
+        cluster.ok("jobs")
+        for call in calls:
+            call.cancel()
+    wait_until(lambda: ann.run("jobs").code == 0, "there is room again")
+
+
+def test_programs_of_another_version_are_told_so(empty_cluster, api):
+    cluster = empty_cluster.add("n1")
+    cluster.agents["n1"].kill()
+    with connect(cluster, credentials(cluster.coordd.state / "admin.yaml")) as channel:
+        jobs = channel.unary_unary("/coord.v1.Cluster/ListJobs")
+        for protocol, remedy in ("0", "upgrade coordctl"), ("99", "upgrade coordd"):
+            assert remedy in outcome(jobs, metadata=[("coord-protocol", protocol)])
+        assert "newer than the coordinator" in outcome(jobs, b"\xf8\x07\x01")  # Field 127.
+    with connect(cluster, credentials(cluster.agents["n1"].state / "node.yaml")) as channel:
+        hello = api("agent_service").AgentMessage(hello={"protocol": 99}).SerializeToString()
+        refusal = outcome(channel.unary_unary("/coord.v1.Agents/Control"), hello)
+        assert "coord-agent speaks protocol 99" in refusal
+
+
 def test_an_agent_cannot_speak_for_another_node(cluster, api, pids, tmp):
     (tmp / "code").mkdir()
     (tmp / "code/file").touch()
@@ -84,7 +169,7 @@ def test_an_agent_cannot_speak_for_another_node(cluster, api, pids, tmp):
     service, hang_up = api("agent_service"), threading.Event()
 
     def messages():
-        yield service.AgentMessage(hello={}).SerializeToString()
+        yield service.AgentMessage(hello={"protocol": 1}).SerializeToString()
         yield service.AgentMessage(task={"run_id": run_id, "ended": True}).SerializeToString()
         yield service.AgentMessage(
             topology={"name": "n2", "cpu_model": "forged"}

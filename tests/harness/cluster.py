@@ -188,6 +188,14 @@ class Cluster(Client):
         self.await_nodes(" ".join(host.name for host in hosts), "READY")
         return self
 
+    def user(self, name, *arguments, file=None):
+        """A client with a credential of its own, whose id and file it knows."""
+        config = self.directory / f"{file or name}.yaml"
+        client = Client(self.directory, config, self.host)
+        client.id = self.ok("user", "add", name, "--out", config, *arguments).out.strip()
+        client.config, client._started = config, self._started
+        return client
+
     def await_nodes(self, names, state):
         def reached():
             listing = self.run("nodes", "-o", "json")

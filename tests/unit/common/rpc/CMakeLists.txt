@@ -1,1 +1,1 @@
-coord_test(rpc_test SOURCES methods_test.cc DEPS common_rpc proto_agent_service proto_check proto_cluster_service proto_health proto_records_service proto_trace_service proto_wireup)
+coord_test(rpc_test SOURCES allowance_test.cc methods_test.cc DEPS common_rpc proto_access_service proto_agent_service proto_check proto_cluster_service proto_health proto_records_service proto_trace_service proto_wireup)

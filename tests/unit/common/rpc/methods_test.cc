@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "common/rpc/access_methods.h"
 #include "common/rpc/agent_methods.h"
 #include "common/rpc/check_methods.h"
 #include "common/rpc/cluster_methods.h"
@@ -22,19 +23,24 @@ std::string Signature(Method<Request, Response> method) {
 
 // No stubs are generated, so nothing else holds the two together.
 TEST(Methods, AreExactlyThoseOfTheProtoFiles) {
-  const std::set<std::string> in_headers = {
-      Signature(kCheck),       Signature(kLaunch),      Signature(kGetJob),
-      Signature(kListJobs),    Signature(kStop),        Signature(kFollow),
-      Signature(kListNodes),   Signature(kGetTopology), Signature(kRemoveNode),
-      Signature(kJoin),        Signature(kControl),     Signature(kSendOutput),
-      Signature(kFetchUpload), Signature(kJoinFences),  Signature(kListEvents),
-      Signature(kBackup),      Signature(kGetHealth),   Signature(kDrain),
-      Signature(kUndrain),     Signature(kReadTraces)};
+  const std::set<std::string> in_headers = {Signature(kCheck),       Signature(kLaunch),
+                                            Signature(kGetJob),      Signature(kListJobs),
+                                            Signature(kStop),        Signature(kFollow),
+                                            Signature(kListNodes),   Signature(kGetTopology),
+                                            Signature(kRemoveNode),  Signature(kJoin),
+                                            Signature(kControl),     Signature(kSendOutput),
+                                            Signature(kFetchUpload), Signature(kJoinFences),
+                                            Signature(kListEvents),  Signature(kBackup),
+                                            Signature(kGetHealth),   Signature(kDrain),
+                                            Signature(kUndrain),     Signature(kReadTraces),
+                                            Signature(kIssue),       Signature(kListCredentials),
+                                            Signature(kRevoke),      Signature(kRenew),
+                                            Signature(kRenewNode)};
   std::set<std::string> in_protos;
-  for (const auto* message :
-       {v1::CheckRequest::descriptor(), v1::LaunchRequest::descriptor(),
-        v1::JoinRequest::descriptor(), v1::FencePiece::descriptor(), v1::Event::descriptor(),
-        v1::Exclusion::descriptor(), v1::TraceEvent::descriptor()}) {
+  for (const auto* message : {v1::CheckRequest::descriptor(), v1::LaunchRequest::descriptor(),
+                              v1::JoinRequest::descriptor(), v1::FencePiece::descriptor(),
+                              v1::Event::descriptor(), v1::Exclusion::descriptor(),
+                              v1::TraceEvent::descriptor(), v1::IssueRequest::descriptor()}) {
     const google::protobuf::ServiceDescriptor& service = *message->file()->service(0);
     for (int i = 0; i < service.method_count(); ++i) {
       const google::protobuf::MethodDescriptor& method = *service.method(i);
