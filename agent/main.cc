@@ -7,6 +7,7 @@
 #include "agent/node/agent.h"
 #include "agent/node/enrolment.h"
 #include "agent/node/network.h"
+#include "agent/spool/cgroup.h"
 #include "agent/tethered/tethered_agent.h"
 #include "common/flags/flags.h"
 #include "common/flags/values.h"
@@ -20,6 +21,17 @@
 
 namespace coord::agent {
 namespace {
+
+// From what --cgroup says to the directory that is used, or to nothing.
+absl::Status SettleCgroupParent(std::string& parent) {
+  const std::string chosen = std::exchange(parent, "");
+  if (chosen == "none") return absl::OkStatus();
+  const absl::StatusOr<std::string> found = spool::FindCgroupParent(chosen);
+  if (!found.ok() && !chosen.empty()) return WithContext(found.status(), "--cgroup");
+  if (!found.ok()) LogInfo("jobs get no cgroups: ", found.status().message());
+  parent = found.value_or("");
+  return absl::OkStatus();
+}
 
 // How the agent fits in with what runs it and watches it.
 struct Surroundings {
@@ -54,9 +66,11 @@ absl::Status Serve(EnrolmentOptions enrolment, AgentOptions options, DiscoveryOp
   RETURN_IF_ERROR(WithContext(LoadFaultTable(discovery.fault_codes).status(), "--fault-codes"));
   ASSIGN_OR_RETURN(const Fd lock, LockStateDirectory(enrolment.state_directory));
   options.tasks.spool = enrolment.state_directory + "/tasks";
+  RETURN_IF_ERROR(spool::CheckFormat(options.tasks.spool));
   RETURN_IF_ERROR(MakePrivateDirectory(options.tasks.spool));
+  RETURN_IF_ERROR(SettleCgroupParent(options.tasks.cgroup_parent));
 
-  RaiseOpenFileLimit();
+  options.tasks.open_files = RaiseOpenFileLimit().rlim_cur;
   EventLoop loop;
   const ClockWatch clock(loop, [](const std::string& news) { LogWarning(news); });
   MonitoringEndpoint monitoring(loop, enrolment.state_directory);
@@ -132,6 +146,8 @@ int Main(std::vector<std::string> arguments) {
                });
   flags.Text("--work-dir", "DIR", "Where uploads are unpacked (default: /var/tmp)",
              options.work_directory);
+  flags.Text("--cgroup", "DIR|none", "Under which jobs get their cgroups (default: the agent's)",
+             options.tasks.cgroup_parent);
   flags.Parsed("--log-limit", "SIZE", "How much of the ranks' output to keep (default: 10G)",
                options.tasks.retention.max_output_bytes, ParseBytes);
   flags.Switch("--share-environment", "Give ranks this agent's variables, above their caller's",

@@ -10,6 +10,7 @@
 #include <cstring>
 #include <thread>
 
+#include "common/flags/version.h"
 #include "common/os/process.h"
 #include "common/text/display.h"
 
@@ -38,6 +39,7 @@ WorkerProcess::WorkerProcess(std::vector<std::string> arguments,
   }
   socket_ = Fd(ends[0]);
   const Fd theirs(ends[1]);
+  environment.insert(environment.begin(), absl::StrCat(kStarterVersionVariable, "=", kVersion));
   // Vendor libraries print to standard output, so the socket comes after it.
   const absl::StatusOr<pid_t> pid =
       Spawn({std::move(arguments), std::move(environment), {-1, -1, -1, theirs.get()}});

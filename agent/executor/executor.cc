@@ -68,7 +68,11 @@ void Executor::Run() {
 
 absl::Status Executor::Begin() {
   RETURN_IF_ERROR(spool::BeginStatus(directory_));
-  ASSIGN_OR_RETURN(const JobUser user, JobUser::Resolve(task_.user(), input_.allow_root()));
+  ASSIGN_OR_RETURN(
+      const JobUser user,
+      JobUser::Resolve(
+          task_.user(), input_.allow_root(),
+          input_.has_open_files() ? std::optional<rlim_t>(input_.open_files()) : std::nullopt));
   ASSIGN_OR_RETURN(scratch_, Scratch::Create(task_.scratch_directory(), user));
   RETURN_IF_ERROR(scratch_->WriteFiles(task_));
   std::string directory = task_.program().directory();
@@ -82,7 +86,7 @@ absl::Status Executor::Begin() {
   ASSIGN_OR_RETURN(RankStarter starter, RankStarter::Create(task_, user, std::move(directory)));
   starter_.emplace(std::move(starter));
   if (!DecidesOnNode(task_.program())) return WireUp();
-  return preparation_.Start(user, [this] {
+  return preparation_.Start(enclosure_, user, [this] {
     return WorkOutEnvironment(task_, starter_->account_variables(), starter_->directory(),
                               scratch_->upload_directory());
   });
@@ -130,7 +134,7 @@ absl::Status Executor::StartRank(v1::Task::Rank plan) {
   ASSIGN_OR_RETURN(const Fd out, rank.output.OpenPipe(v1::CHANNEL_STDOUT));
   ASSIGN_OR_RETURN(const Fd err, rank.output.OpenPipe(v1::CHANNEL_STDERR));
   const Fd inherited = pmi_ ? pmi_->Equip(*plan.mutable_variables()) : Fd();
-  ASSIGN_OR_RETURN(const pid_t pid, starter_->Start(plan, out.get(), err.get()));
+  ASSIGN_OR_RETURN(const pid_t pid, starter_->Start(enclosure_, plan, out.get(), err.get()));
   rank.status.set_pid(pid);
   rank.status.set_state(v1::RANK_STATE_RUNNING);
   return absl::OkStatus();
@@ -261,6 +265,11 @@ void Executor::OnRankExit(Rank& rank, int wait_status) {
     status.set_start_error(starter_->StartError(status.rank()).value_or(""));
     rank.output.Drain();
     v1::LastWords words = rank.output.error_tail().LastWords(status.ended_ns());
+    const std::string memory =
+        status.stopped_ns() != 0
+            ? ""
+            : enclosure_.OutOfMemory(status.exit_code() == kExitSignalBase + SIGKILL);
+    if (!memory.empty()) absl::StrAppend(words.mutable_text(), memory, "\n");
     if (status.stopped_ns() == 0 || words.error_ns() != 0 || status.has_activity()) {
       *status.mutable_last_words() = std::move(words);
     }
@@ -300,6 +309,7 @@ void Executor::SignalDescendants() {
       rank.status.set_stopped_ns(now_ns);
     }
   }
+  if (phase_ == Phase::kKilling) enclosure_.Kill();
   for (const pid_t target : targets) {
     if (phase_ == Phase::kKilling) {
       kill(target, SIGKILL);

@@ -73,6 +73,7 @@ class Executor {
   std::set<pid_t> terminated_;  // Signal targets that have had their one SIGTERM.
 
   EventLoop loop_;
+  const Enclosure enclosure_{directory_};
   std::optional<Scratch> scratch_;
   std::optional<RankStarter> starter_;
   Preparation preparation_{loop_};

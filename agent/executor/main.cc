@@ -11,7 +11,9 @@
 
 #include "agent/executor/descendants.h"
 #include "agent/executor/executor.h"
+#include "agent/spool/cgroup.h"
 #include "agent/spool/layout.h"
+#include "common/flags/version.h"
 
 namespace coord::executor {
 namespace {
@@ -28,6 +30,7 @@ int Main(const std::string& task_directory) {
   for (int fd = spool::kOrderFd; fd < first_stray; ++fd) fcntl(fd, F_SETFD, FD_CLOEXEC);
   syscall(SYS_close_range, first_stray, ~0U, 0);
 
+  const spool::TaskCgroup cgroup(task_directory);
   AdoptOrphans();
   const pid_t worker = fork();
   if (worker < 0) {
@@ -41,7 +44,9 @@ int Main(const std::string& task_directory) {
     return 0;
   }
   waitpid(worker, nullptr, 0);
+  cgroup.Remove();
   KillDescendants();
+  cgroup.Remove();  // Again, in case a process was slow to die.
   return 0;
 }
 
@@ -49,8 +54,14 @@ int Main(const std::string& task_directory) {
 }  // namespace coord::executor
 
 int main(int argc, char** argv) {
-  if (argc != 2 || argv[1][0] != '/') {
+  if (argc < 2 || argv[1][0] != '/') {
     std::fputs("coord-executor is started by coord-agent and coordctl, not by hand\n", stderr);
+    return 2;
+  }
+  const absl::Status matched =
+      coord::CheckStarterVersion("coord-executor", argc > 2 ? argv[2] : "unknown");
+  if (!matched.ok()) {
+    std::fprintf(stderr, "%s\n", std::string(matched.message()).c_str());
     return 2;
   }
   return coord::executor::Main(argv[1]);

@@ -1,5 +1,7 @@
 #include "agent/executor/preparation.h"
 
+#include <sys/prctl.h>
+
 #include <csignal>
 
 #include "common/os/clock.h"
@@ -13,7 +15,7 @@ constexpr size_t kLargestResult = 256 * kMiB;
 
 }  // namespace
 
-absl::Status Preparation::Start(const JobUser& user,
+absl::Status Preparation::Start(const Enclosure& enclosure, const JobUser& user,
                                 const std::function<v1::PreparedEnvironment()>& work) {
   ASSIGN_OR_RETURN(result_, MemoryFile(""));
   ASSIGN_OR_RETURN(Pipe output, MakePipe());
@@ -22,14 +24,16 @@ absl::Status Preparation::Start(const JobUser& user,
   sigset_t previous;
   sigfillset(&all);
   sigprocmask(SIG_SETMASK, &all, &previous);
-  const pid_t child = fork();
+  const pid_t child = enclosure.Fork();
   if (child == 0) {
     setsid();
     // A script may open /dev/stderr, which it can only if the pipe is the user's.
     [[maybe_unused]] const int ignored = fchown(output.write.get(), user.account().uid, -1);
     dup2(output.write.get(), STDERR_FILENO);
     v1::PreparedEnvironment prepared;
+    user.TakeLimits();
     if (user.Become()) {
+      prctl(PR_SET_PDEATHSIG, SIGKILL);  // It holds the FIFOs whose end tells the agent of ours.
       prepared = work();
     } else {
       prepared.set_error(std::string(ErrnoError("cannot switch user").message()));

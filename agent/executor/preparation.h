@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "agent/executor/enclosure.h"
 #include "agent/executor/error_tail.h"
 #include "agent/executor/privilege.h"
 #include "common/loop/event_loop.h"
@@ -18,7 +19,8 @@ class Preparation {
   explicit Preparation(EventLoop& loop) : loop_(loop) {}
 
   // `work` runs in the child.
-  absl::Status Start(const JobUser& user, const std::function<v1::PreparedEnvironment()>& work);
+  absl::Status Start(const Enclosure& enclosure, const JobUser& user,
+                     const std::function<v1::PreparedEnvironment()>& work);
 
   bool running() const { return child_ != 0; }
   pid_t child() const { return child_; }

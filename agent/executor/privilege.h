@@ -3,9 +3,11 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "agent/executor/limits.h"
 #include "common/os/host.h"
 #include "common/status/status.h"
 
@@ -14,9 +16,14 @@ namespace coord::executor {
 class JobUser {
  public:
   // An empty name means this process's own user. Fails if ranks may not run as that user here.
-  static absl::StatusOr<JobUser> Resolve(const std::string& name, bool allow_root);
+  static absl::StatusOr<JobUser> Resolve(const std::string& name, bool allow_root,
+                                         std::optional<rlim_t> open_files);
 
   const Account& account() const { return account_; }
+
+  // For the user's own code, before Become: swaps what the agent has taken for itself for the
+  // user's limits.
+  void TakeLimits() const;
 
   // Makes this process the user's, for good. On failure, errno says why.
   [[nodiscard]] bool Become() const;
@@ -27,6 +34,8 @@ class JobUser {
  private:
   Account account_;
   std::vector<gid_t> groups_;
+  Limits limits_;
+  bool sheds_oom_protection_ = false;
 };
 
 }  // namespace coord::executor

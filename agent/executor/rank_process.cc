@@ -59,6 +59,7 @@ std::string CannotEnter(const std::string& directory, int error) {
 
 absl::StatusOr<RankStarter> RankStarter::Create(const v1::Task& task, const JobUser& user,
                                                 std::string directory) {
+  RaiseOpenFileLimit();
   ASSIGN_OR_RETURN(Pipe failures, MakePipe());
   fcntl(failures.read.get(), F_SETFL, O_NONBLOCK);
   return RankStarter(task, user, std::move(directory), std::move(failures));
@@ -69,7 +70,6 @@ RankStarter::RankStarter(const v1::Task& task, const JobUser& user, std::string 
     : task_(task),
       user_(user),
       directory_(std::move(directory)),
-      open_file_limit_(RaiseOpenFileLimit()),
       failure_pipe_(std::move(failures)) {
   const Account& account = user.account();
   for (const auto& [name, value] :
@@ -83,8 +83,8 @@ RankStarter::RankStarter(const v1::Task& task, const JobUser& user, std::string 
   }
 }
 
-absl::StatusOr<pid_t> RankStarter::Start(const v1::Task::Rank& rank, int stdout_fd,
-                                         int stderr_fd) const {
+absl::StatusOr<pid_t> RankStarter::Start(const Enclosure& enclosure, const v1::Task::Rank& rank,
+                                         int stdout_fd, int stderr_fd) const {
   std::vector<std::string> arguments(rank.wrapper().begin(), rank.wrapper().end());
   arguments.insert(arguments.end(), task_.program().arguments().begin(),
                    task_.program().arguments().end());
@@ -102,7 +102,7 @@ absl::StatusOr<pid_t> RankStarter::Start(const v1::Task::Rank& rank, int stdout_
   sigfillset(&all);
   sigprocmask(SIG_SETMASK, &all, &previous);
   const pid_t executor = getpid();
-  const pid_t child = fork();
+  const pid_t child = enclosure.Fork();
   if (child == 0) {
     dup2(stdout_fd, STDOUT_FILENO);
     dup2(stderr_fd, STDERR_FILENO);
@@ -122,7 +122,6 @@ absl::StatusOr<pid_t> RankStarter::Start(const v1::Task::Rank& rank, int stdout_
 RankStarter::Step RankStarter::BecomeRank(const v1::Task::Rank& rank, pid_t executor,
                                           char* const* arguments, char** environment) const {
   setsid();
-  setrlimit(RLIMIT_NOFILE, &open_file_limit_);
   if (!Bind(rank)) return Step::kBind;
   // Only a pipe's owner can open it again as /dev/stdout.
   const Account& account = user_.account();
@@ -130,6 +129,7 @@ RankStarter::Step RankStarter::BecomeRank(const v1::Task::Rank& rank, pid_t exec
     if (account.uid != geteuid() && fchown(fd, account.uid, account.gid) != 0)
       return Step::kSwitchUser;
   }
+  user_.TakeLimits();
   if (!user_.Become()) return Step::kSwitchUser;
   // Switching user clears this, so it comes after.
   prctl(PR_SET_PDEATHSIG, SIGKILL);

@@ -1,10 +1,9 @@
 #pragma once
 
-#include <sys/resource.h>
-
 #include <optional>
 #include <string>
 
+#include "agent/executor/enclosure.h"
 #include "agent/executor/privilege.h"
 #include "common/os/file.h"
 #include "coord/v1/task.pb.h"
@@ -20,7 +19,8 @@ class RankStarter {
   static absl::StatusOr<RankStarter> Create(const v1::Task& task, const JobUser& user,
                                             std::string directory);
 
-  absl::StatusOr<pid_t> Start(const v1::Task::Rank& rank, int stdout_fd, int stderr_fd) const;
+  absl::StatusOr<pid_t> Start(const Enclosure& enclosure, const v1::Task::Rank& rank, int stdout_fd,
+                              int stderr_fd) const;
 
   // For a rank that has exited: why its command never ran, if it did not.
   std::optional<std::string> StartError(uint32_t rank);
@@ -46,7 +46,6 @@ class RankStarter {
   JobUser user_;
   std::string directory_;
   google::protobuf::RepeatedPtrField<v1::Variable> account_variables_;
-  rlimit open_file_limit_;
   Pipe failure_pipe_;
   std::vector<Failure> failures_;
 };

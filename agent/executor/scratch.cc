@@ -52,8 +52,11 @@ void RemoveWhere(const std::string& path, const Disposable& disposable) {
 
 absl::StatusOr<Scratch> Scratch::Create(std::string path, const JobUser& user) {
   const Account& owner = user.account();
-  if (mkdir(path.c_str(), 0700) != 0 ||
-      (owner.uid != geteuid() && lchown(path.c_str(), owner.uid, owner.gid) != 0)) {
+  // By descriptor, so that no file that is swapped in meanwhile is given away.
+  const Fd made(mkdir(path.c_str(), 0700) == 0
+                    ? open(path.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
+                    : -1);
+  if (!made.valid() || (owner.uid != geteuid() && fchown(made.get(), owner.uid, owner.gid) != 0)) {
     return ErrnoError(absl::StrCat("cannot create ", path, " in the agent's --work-dir"));
   }
   ASSIGN_OR_RETURN(Fd manifest, MemoryFile(""));

@@ -3,8 +3,12 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
+#include "absl/strings/ascii.h"
+#include "agent/spool/cgroup.h"
 #include "agent/spool/retention.h"
 #include "agent/spool/status_journal.h"
+#include "common/flags/flags.h"
+#include "common/log/log.h"
 #include "common/os/file.h"
 #include "common/os/process.h"
 #include "common/text/display.h"
@@ -37,7 +41,8 @@ bool TaskHandle::Attach() {
   return true;
 }
 
-absl::Status TaskHandle::Start(const v1::ExecutorInput& input, bool tethered, Fd upload,
+absl::Status TaskHandle::Start(const v1::ExecutorInput& input, bool tethered,
+                               const std::string& cgroup_parent, Fd upload,
                                const std::vector<Fd>& ports) {
   const std::string order_path = directory_ + spool::kOrderFifo;
   const std::string event_path = directory_ + spool::kEventFifo;
@@ -55,11 +60,17 @@ absl::Status TaskHandle::Start(const v1::ExecutorInput& input, bool tethered, Fd
   ASSIGN_OR_RETURN(const Fd its_input, MemoryFile(input.SerializeAsString()));
   ASSIGN_OR_RETURN(const Fd log, OpenFile(directory_ + spool::kExecutorLog, O_WRONLY | O_CREAT));
 
-  SpawnOptions executor{.arguments = {SiblingProgram("coord-executor"), directory_},
+  SpawnOptions executor{.arguments = {SiblingProgram("coord-executor"), directory_, kVersion},
                         .descriptors = {its_input.get(), log.get(), log.get(), its_orders.get(),
                                         its_events.get(), upload.get()}};
   for (const Fd& port : ports) executor.descriptors.push_back(port.get());
-  ASSIGN_OR_RETURN(child_, Spawn(executor));
+  if (!cgroup_parent.empty()) {
+    const absl::Status made = spool::TaskCgroup::Create(directory_, cgroup_parent);
+    if (!made.ok()) LogWarning("run ", status_.run_id(), " gets no cgroup: ", made.message());
+  }
+  const absl::StatusOr<pid_t> child = Spawn(executor);
+  if (!child.ok()) spool::TaskCgroup(directory_).Remove();
+  ASSIGN_OR_RETURN(child_, child);
   Watch();
   return absl::OkStatus();
 }
@@ -80,9 +91,14 @@ bool TaskHandle::Refresh() {
   watch_.reset();
   events_.Close();
   orders_.Close();
-  if (child_ != 0) waitpid(std::exchange(child_, 0), nullptr, 0);
+  int wait_status = 0;
+  if (child_ != 0) waitpid(std::exchange(child_, 0), &wait_status, 0);
+  spool::TaskCgroup(directory_).Remove();
   if (status_.ended()) return changed;
-  End(kExecutorVanished);
+  const bool refused = WIFEXITED(wait_status) && WEXITSTATUS(wait_status) != 0;
+  const std::string words =
+      refused ? ReadFile(directory_ + spool::kExecutorLog, 4 * kKiB).value_or("") : "";
+  End(words.empty() ? kExecutorVanished : absl::StripAsciiWhitespace(words));
   return true;
 }
 

@@ -27,8 +27,8 @@ class TaskHandle {
   // Picks up a task from the spool, running or not. Returns false if it was never started here.
   bool Attach();
 
-  absl::Status Start(const v1::ExecutorInput& input, bool tethered, Fd upload,
-                     const std::vector<Fd>& ports);
+  absl::Status Start(const v1::ExecutorInput& input, bool tethered,
+                     const std::string& cgroup_parent, Fd upload, const std::vector<Fd>& ports);
 
   // Ends a task that has no executor. `error` may be empty.
   void End(absl::string_view error);

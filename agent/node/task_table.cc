@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "absl/strings/numbers.h"
+#include "agent/spool/cgroup.h"
+#include "common/flags/version.h"
 #include "common/job/conventions.h"
 #include "common/job/environment.h"
 #include "common/job/inherit.h"
@@ -38,7 +40,11 @@ bool IsTurnToTidy(absl::string_view run_id) {
 // Only the node knows where coord is installed, and what its agent's variables are.
 void CompleteOwnProgram(v1::Task& task, bool share_environment) {
   v1::Program& program = *task.mutable_program();
-  if (program.own_program()) program.set_arguments(0, SiblingProgram(program.arguments(0)));
+  if (program.own_program()) {
+    program.set_arguments(0, SiblingProgram(program.arguments(0)));
+    AddVariable(*program.mutable_variables(), v1::ORIGIN_GENERATED, kStarterVersionVariable,
+                kVersion);
+  }
   if (!task.as_agent() && !share_environment) return;
   for (const absl::string_view entry : CurrentEnvironment()) {
     const size_t equals = entry.find('=');
@@ -63,7 +69,11 @@ TaskTable::TaskTable(EventLoop& loop, rpc::Channel& coordinator, PortPool& ports
   if (options_.tethered) return;
   for (const std::string& run_id :
        ListDirectory(options_.spool).value_or(std::vector<std::string>())) {
-    if (!spool::ExecutorIsAlive(absl::StrCat(options_.spool, "/", run_id))) continue;
+    const std::string directory = absl::StrCat(options_.spool, "/", run_id);
+    if (!spool::ExecutorIsAlive(directory)) {
+      spool::TaskCgroup(directory).Remove();
+      continue;
+    }
     LogInfo("run ", run_id, " is still going");
     Add(run_id).handle->Attach();
   }
@@ -142,9 +152,10 @@ void TaskTable::Start(Entry& entry, v1::Task task, Fd upload) {
   v1::ExecutorInput input;
   *input.mutable_task() = std::move(task);
   input.set_allow_root(options_.allow_root || input.task().as_agent());
+  if (options_.open_files) input.set_open_files(*options_.open_files);
   input.set_segment_bytes(options_.retention.SegmentBytes(options_.spool));
-  const absl::Status started =
-      entry.handle->Start(input, options_.tethered, std::move(upload), ports);
+  const absl::Status started = entry.handle->Start(input, options_.tethered, options_.cgroup_parent,
+                                                   std::move(upload), ports);
   if (!started.ok()) End(entry, started.message());
 }
 

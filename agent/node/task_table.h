@@ -3,6 +3,7 @@
 #include <chrono>
 #include <map>
 #include <memory>
+#include <optional>
 #include <set>
 #include <string>
 
@@ -19,7 +20,9 @@ struct TaskOptions {
   std::string spool;  // Absolute.
   spool::RetentionPolicy retention;
   bool allow_root = false;
-  bool share_environment = false;  // Ranks get the agent's variables, above the caller's.
+  std::optional<uint64_t> open_files;  // The soft limit for ranks, if not this process's.
+  std::string cgroup_parent;           // Empty: tasks get no cgroups.
+  bool share_environment = false;      // Ranks get the agent's variables, above the caller's.
   // Tasks end with this process. It may share the spool with others like it.
   bool tethered = false;
   // Optional: asked just before a task starts, which fails instead if the answer is an error.

@@ -4,6 +4,7 @@
 
 #include "absl/strings/numbers.h"
 #include "agent/probe/driver.h"
+#include "common/flags/version.h"
 #include "common/job/conventions.h"
 #include "common/os/host.h"
 #include "common/os/process.h"
@@ -45,6 +46,7 @@ v1::ProbeBackend BackendOfOwnCard() {
 
 absl::Status Probe(Order order, Watchdog& watchdog) {
   RETURN_IF_ERROR(watchdog.Start());
+  RETURN_IF_ERROR(CheckStarterVersion("coord-probe", GetEnv(kStarterVersionVariable)));
   RETURN_IF_ERROR(CheckSweep(order.sweep));
   // Neither is ever destroyed: a library that has failed may hang in its destructors.
   static Place place;

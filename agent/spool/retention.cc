@@ -8,15 +8,21 @@
 #include <tuple>
 #include <vector>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/time/clock.h"
+#include "agent/spool/cgroup.h"
 #include "agent/spool/layout.h"
 #include "agent/spool/output_log.h"
 #include "common/job/conventions.h"
 #include "common/os/file.h"
+#include "common/text/display.h"
 
 namespace coord::spool {
 namespace {
+
+// Goes up when an older agent could misread what is in a spool.
+constexpr int kFormat = 1;
 
 // Errands are read at once and never again, and must not crowd out the history of jobs.
 constexpr absl::Duration kErrandKept = absl::Minutes(1);
@@ -103,8 +109,26 @@ uint64_t RetentionPolicy::SegmentBytes(const std::string& spool) const {
   return std::clamp<uint64_t>(Room(spool) / 64, 16 * kKiB, 16 * kMiB);
 }
 
+absl::Status CheckFormat(const std::string& spool) {
+  const std::string path = spool + ".format";
+  const absl::StatusOr<std::string> found = ReadFile(path, kKiB);
+  if (absl::IsNotFound(found.status())) {
+    // To have none means the first, so a full disk or another writer does no harm.
+    WriteFileDurably(path, absl::StrCat(kFormat, "\n")).IgnoreError();
+    return absl::OkStatus();
+  }
+  RETURN_IF_ERROR(found.status());
+  const absl::string_view format = absl::StripAsciiWhitespace(*found);
+  if (format.empty() || format == absl::StrCat(kFormat)) return absl::OkStatus();
+  return absl::FailedPreconditionError(absl::StrCat(spool, " has format ", Quoted(format),
+                                                    ", and this version of coord reads up to ",
+                                                    kFormat, "; upgrade coord"));
+}
+
 void RemoveTask(const std::string& task_directory) {
-  for (const std::string& name : ListDirectory(task_directory).value_or(std::vector<std::string>())) {
+  TaskCgroup(task_directory).Remove();
+  for (const std::string& name :
+       ListDirectory(task_directory).value_or(std::vector<std::string>())) {
     unlink(absl::StrCat(task_directory, "/", name).c_str());
   }
   rmdir(task_directory.c_str());

@@ -5,6 +5,8 @@
 #include <set>
 #include <string>
 
+#include "absl/status/status.h"
+
 namespace coord::spool {
 
 struct RetentionPolicy {
@@ -33,6 +35,10 @@ struct SpoolUse {
 // catch up. A task that another agent is running in the same spool is left to that agent.
 std::set<std::string> EnforceRetention(const std::string& spool, const RetentionPolicy& policy,
                                        const SpoolUse& use);
+
+// Refuses a spool of a later format, and must come before anything in it is touched. The format is
+// in a file beside the spool, which this adds if there is none.
+absl::Status CheckFormat(const std::string& spool);
 
 void RemoveTask(const std::string& task_directory);
 

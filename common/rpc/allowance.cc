@@ -24,7 +24,7 @@ Limits LimitsOf(Role role) {
     case Role::kCoordinator:
       break;
   }
-  return {16 * kKiB, 64, kMiB, 100, 1000};
+  return {0, 64, 0, 100, 1000};
 }
 
 absl::Status Allowance::OpenCall(Instant now) {

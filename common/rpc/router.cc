@@ -86,6 +86,11 @@ void Router::Accept(const std::string& method, const Identity& caller,
   absl::StatusOr<std::shared_ptr<Ticket>> ticket = Admit(caller, call);
   if (!ticket.ok()) return call->Finish(ticket.status());
   call->Keep(*ticket);
+  // gRPC would take in a whole message before it looked at its size.
+  if (*ticket && caller.role == Role::kAnonymous) {
+    call->SetReading(false);
+    return (*ticket)->Start(found->second, "");
+  }
   // The transport keeps the call alive while it waits for this message.
   call->Listen({.message = [this, found, caller, ticket = *std::move(ticket),
                             call = call.get()](const std::string& bytes) {

@@ -18,7 +18,8 @@ class Router {
   using Voucher = std::function<absl::Status(const Identity&)>;
 
   // Calls `handler(caller, first_request, stream)` for callers with `role`.
-  // Role::kAnonymous admits everyone.
+  // Role::kAnonymous admits everyone, but an anonymous caller's messages are not read: the handler
+  // gets an empty request.
   template <typename Request, typename Response, typename Handler>
   void Handle(Method<Request, Response> method, Role role, Handler handler) {
     routes_[method.path] = {role, [this, handler](const Identity& caller, const std::string& bytes,

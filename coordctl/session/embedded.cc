@@ -30,6 +30,7 @@ absl::StatusOr<std::string> StateDirectory() {
         made.code(),
         absl::StrCat(made.message(), "; set COORD_STATE_DIR to a directory for job history"));
   }
+  RETURN_IF_ERROR(spool::CheckFormat(directory + "/tasks"));
   return directory;
 }
 

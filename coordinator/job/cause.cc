@@ -8,7 +8,9 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
 #include "common/job/conventions.h"
+#include "common/job/out_of_memory.h"
 #include "common/text/display.h"
 #include "coordinator/job/mpi_progress.h"
 
@@ -50,18 +52,26 @@ std::optional<Suspect> Suspicion(const v1::RankStatus& rank, const std::string& 
                  error_ns != 0 ? error_ns : ended_ns, &rank, &node};
 }
 
+std::string OutOfMemory(const v1::RankStatus& rank) {
+  const absl::string_view words = absl::StripSuffix(rank.last_words().text(), "\n");
+  const absl::string_view last_line = words.substr(words.rfind('\n') + 1);
+  return absl::StartsWith(last_line, kOutOfMemoryText) ? absl::StrCat("; ", last_line) : "";
+}
+
 std::string HowItEnded(const v1::RankStatus& rank) {
   if (!rank.start_error().empty()) return ": " + rank.start_error();
   if (absl::StrContains(rank.last_words().text(), kMpiGuardText)) {
     return " called MPI_Init in a job without MPI; add --framework mpi";
   }
-  if (rank.signal() == 0) return absl::StrCat(" exited with status ", rank.exit_code());
+  const std::string memory = OutOfMemory(rank);
+  if (rank.signal() == 0) return absl::StrCat(" exited with status ", rank.exit_code(), memory);
   const int signal = static_cast<int>(rank.signal());
   if (!FailedByItself(rank) && (signal == SIGTERM || signal == SIGKILL)) {
     return " reported an error, and was stopped before it could exit";
   }
-  return absl::StrCat(" was killed by signal ", signal, " (", strsignal(signal), ")",
-                      signal == SIGKILL ? ", perhaps for lack of memory" : "");
+  return absl::StrCat(
+      " was killed by signal ", signal, " (", strsignal(signal), ")",
+      signal == SIGKILL && memory.empty() ? ", perhaps for lack of memory" : memory);
 }
 
 // A rank that leaves early breaks its peers' connections just as a crash does.

@@ -35,6 +35,8 @@ v1::Job Summary(const v1::Job& job) {
   summary.clear_variables();
   summary.clear_node_steps();
   summary.mutable_spec()->clear_hosts();
+  summary.mutable_spec()->clear_exclude();
+  summary.mutable_spec()->clear_pins();
   for (v1::Attempt& attempt : *summary.mutable_failed_attempts()) attempt.clear_output_on();
   return summary;
 }

@@ -13,6 +13,7 @@
 #include "common/text/index_list.h"
 #include "common/time/time.h"
 #include "coordinator/contracts/node_rules.h"
+#include "coordinator/job/job_machine.h"
 
 namespace coord {
 namespace {
@@ -21,11 +22,23 @@ constexpr absl::Duration kDefaultGrace = absl::Seconds(30);
 constexpr absl::Duration kLongestDuration = absl::Hours(24 * 3650);
 constexpr size_t kLongestShownCommand = 4096;
 constexpr size_t kLongestName = 200;
+constexpr size_t kLongestDirectory = 4096;
+constexpr size_t kLargestSpec = size_t{8} << 20;
+constexpr size_t kLargestListedSpec = size_t{64} << 10;
 
 absl::Status CheckSize(absl::string_view what, size_t size, size_t limit) {
   if (size <= limit) return absl::OkStatus();
   return absl::InvalidArgumentError(
       absl::StrCat(what, ": ", FormatBytes(size), " is over the limit of ", FormatBytes(limit)));
+}
+
+// The spec is stored with the job, and its summary goes to whoever lists jobs.
+absl::Status CheckSpecSize(const v1::JobSpec& spec) {
+  RETURN_IF_ERROR(CheckSize("the job's options", spec.ByteSizeLong(), kLargestSpec));
+  v1::Job job;
+  *job.mutable_spec() = spec;
+  return CheckSize("the job's options, apart from its hosts", Summary(job).ByteSizeLong(),
+                   kLargestListedSpec);
 }
 
 absl::Status Check(const v1::LaunchRequest& request) {
@@ -35,6 +48,8 @@ absl::Status Check(const v1::LaunchRequest& request) {
       CheckSize("the command and its variables", program.ByteSizeLong(), kMaxProgramBytes));
   RETURN_IF_ERROR(CheckSize("the upload", request.upload().size(), kMaxUploadBytes));
   RETURN_IF_ERROR(CheckSize("the job's name", request.spec().name().size(), kLongestName));
+  RETURN_IF_ERROR(CheckSize("the directory's name", program.directory().size(), kLongestDirectory));
+  RETURN_IF_ERROR(CheckSpecSize(request.spec()));
   if (request.upload().empty() && !absl::StartsWith(program.directory(), "/")) {
     return absl::InvalidArgumentError("without an upload, the directory must be an absolute path");
   }

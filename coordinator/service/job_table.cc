@@ -1,5 +1,7 @@
 #include "coordinator/service/job_table.h"
 
+#include <algorithm>
+
 #include "absl/time/clock.h"
 #include "common/log/log.h"
 #include "common/text/display.h"
@@ -9,8 +11,10 @@
 namespace coord {
 namespace {
 
+// For each user.
 constexpr size_t kMostWaitingLaunches = 1000;
-constexpr size_t kMostWaitingUploadBytes = size_t{1} << 30;
+constexpr size_t kMostJobs = 16'384;
+constexpr size_t kMostRequestBytes = size_t{4} << 30;
 
 std::string SizeOf(const v1::Job& job) {
   return absl::StrCat(Count(job.world_size(), "rank"), " on ", Count(job.node_count(), "node"));
@@ -22,14 +26,29 @@ absl::Status JobTable::Resume() {
   ASSIGN_OR_RETURN(std::vector<v1::Job> jobs, services_.store.ActiveJobs());
   for (v1::Job& job : jobs) {
     LogInfo("job ", job.id(), " is still active");
-    auto request = std::make_shared<v1::LaunchRequest>();
-    if (const absl::Status read = services_.store.ReadPayload(job, *request); !read.ok()) {
+    v1::LaunchRequest request;
+    const absl::Status read = services_.store.ReadPayload(job, request);
+    if (!read.ok()) {
       LogWarning("job ", job.id(), " cannot be started where it has not been: ", read.message());
-      request.reset();
     }
-    Supervise(std::move(job), std::move(request)).Proceed();
+    auto held = read.ok() ? Hold(job.user(), std::move(request)) : nullptr;
+    Supervise(std::move(job), std::move(held)).Proceed();
   }
   return absl::OkStatus();
+}
+
+std::shared_ptr<const v1::LaunchRequest> JobTable::Hold(const std::string& user,
+                                                        v1::LaunchRequest request) {
+  std::shared_ptr<Usage>& usage = usage_[user];
+  if (!usage) usage = std::make_shared<Usage>();
+  const size_t bytes = request.ByteSizeLong();
+  ++usage->requests;
+  usage->bytes += bytes;
+  return {new v1::LaunchRequest(std::move(request)), [usage, bytes](const v1::LaunchRequest* held) {
+            --usage->requests;
+            usage->bytes -= bytes;
+            delete held;
+          }};
 }
 
 void JobTable::Launch(const Identity& caller, v1::LaunchRequest request, LaunchStream stream) {
@@ -37,15 +56,18 @@ void JobTable::Launch(const Identity& caller, v1::LaunchRequest request, LaunchS
     return stream.Finish(
         absl::PermissionDeniedError("only an admin may use drained or quarantined hardware"));
   }
-  WaitingLaunch launch{caller.name, std::make_shared<v1::LaunchRequest>(std::move(request)),
-                       std::move(stream)};
+  WaitingLaunch launch{caller.name, Hold(caller.name, std::move(request)), std::move(stream)};
+  if (const Usage& usage = *usage_[caller.name];
+      usage.requests > kMostJobs || usage.bytes > kMostRequestBytes) {
+    return launch.stream.Finish(absl::FailedPreconditionError(absl::StrCat(
+        "a user may have ", kMostJobs, " jobs active or waiting, with ",
+        FormatBytes(kMostRequestBytes), " of uploads and variables; wait for some, or stop them")));
+  }
   if (TryLaunch(launch)) return;
-  size_t bytes = launch.request->upload().size();
-  for (const WaitingLaunch& other : waiting_) bytes += other.request->upload().size();
-  if (waiting_.size() >= kMostWaitingLaunches || bytes > kMostWaitingUploadBytes) {
+  const size_t waiting = std::ranges::count(waiting_, caller.name, &WaitingLaunch::user);
+  if (waiting >= kMostWaitingLaunches) {
     return launch.stream.Finish(absl::FailedPreconditionError(
-        absl::StrCat("at most ", kMostWaitingLaunches, " launches, with ",
-                     FormatBytes(kMostWaitingUploadBytes), " of uploads, can wait for room")));
+        absl::StrCat("at most ", kMostWaitingLaunches, " of a user's launches can wait for room")));
   }
   const auto entry = waiting_.insert(waiting_.end(), std::move(launch));
   entry->stream.Listen({.closed = [this, entry](const absl::Status&) { waiting_.erase(entry); }});

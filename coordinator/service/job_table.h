@@ -35,12 +35,20 @@ class JobTable {
     std::unique_ptr<Room::Waiter> waiter;
   };
 
+  struct Usage {
+    size_t requests = 0;
+    size_t bytes = 0;
+  };
+
+  // The result counts against `user` for as long as it is in memory.
+  std::shared_ptr<const v1::LaunchRequest> Hold(const std::string& user, v1::LaunchRequest request);
   // Returns false if the launch should be tried again when there is more room.
   bool TryLaunch(WaitingLaunch& launch);
   Supervisor& Supervise(v1::Job job, std::shared_ptr<const v1::LaunchRequest> request);
 
   const Services& services_;
   const Supervisor::Observer observer_;
+  std::map<std::string, std::shared_ptr<Usage>> usage_;
   std::map<uint64_t, Supervisor> active_;
   std::list<WaitingLaunch> waiting_;
 };

@@ -186,6 +186,10 @@ def test_anyone_can_ask_after_the_coordinators_health(empty_cluster, standard):
     with connect(empty_cluster, anonymous=True) as channel:
         check = channel.unary_unary("/grpc.health.v1.Health/Check", *codec)
         watch = channel.unary_stream("/grpc.health.v1.Health/Watch", *codec)
+        assert check(request()).status == next(watch(request())).status == response.SERVING
+    with connect(empty_cluster) as channel:
+        check = channel.unary_unary("/grpc.health.v1.Health/Check", *codec)
+        watch = channel.unary_stream("/grpc.health.v1.Health/Watch", *codec)
         for service in "", "coord.v1.Cluster":
             assert check(request(service=service)).status == response.SERVING
         with pytest.raises(grpc.RpcError, match="NOT_FOUND"):

@@ -122,6 +122,7 @@ def test_a_request_is_not_read_without_a_token(empty_cluster):
         join = channel.unary_unary("/coord.v1.Agents/Join")
         assert "needs a join token" in outcome(join, bytes(70 << 20))
         assert "is wrong" in outcome(join, bytes(70 << 20), metadata=[("coord-token-bin", b"x")])
+        assert outcome(channel.unary_unary("/grpc.health.v1.Health/Check"), bytes(70 << 20)) == "OK"
         assert peak_memory_mib(empty_cluster.coordd.process.pid) - before < 35
         refusal = outcome(join, bytes(17 << 10), metadata=[("coord-token-bin", secret)])
         assert "over the limit of 16" in refusal

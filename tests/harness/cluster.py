@@ -3,6 +3,8 @@ import json
 import re
 import signal
 import subprocess
+from contextlib import suppress
+from pathlib import Path
 
 from .hosts import Loopback
 from .processes import BIN, clean_environment, wait_until
@@ -225,4 +227,8 @@ class Cluster(Client):
             for orders in daemon.state.glob("tasks/*/orders"):
                 with orders.open("r+b", buffering=0) as fifo:
                     fifo.write(b"K")
+            # Nor should the cgroup of an executor that was killed along with its agent.
+            for note in daemon.state.glob("tasks/*/cgroup"):
+                with suppress(OSError):
+                    Path(note.read_text().strip()).rmdir()
         assert not failures, "\n".join(map(str, failures))

@@ -11,9 +11,11 @@
 #include "agent/discovery/protocol.h"
 #include "agent/discovery/worker/driver.h"
 #include "agent/discovery/worker/hwloc_host.h"
+#include "common/flags/version.h"
 #include "common/hardware/hccn.h"
 #include "common/hardware/identity.h"
 #include "common/os/file.h"
+#include "common/os/process.h"
 
 namespace coord::discovery {
 namespace {
@@ -45,6 +47,7 @@ class Server {
       : vendor_(vendor), hccn_conf_(hccn_conf), fault_codes_(fault_codes) {}
 
   absl::StatusOr<v1::Topology> Answer(const Frame& frame) {
+    RETURN_IF_ERROR(CheckStarterVersion("coord-discover", GetEnv(kStarterVersionVariable)));
     const auto request = static_cast<Request>(frame.tag);
     if (request == Request::kHost) return ReadThisHost();
     if (request == Request::kHwlocXml) return ReadHwlocXml(frame.bytes);

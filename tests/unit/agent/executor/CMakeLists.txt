@@ -1,1 +1,1 @@
-coord_test(executor_test SOURCES error_tail_test.cc DEPS agent_executor)
+coord_test(executor_test SOURCES containment_test.cc error_tail_test.cc DEPS agent_executor)
