@@ -39,6 +39,14 @@ const LazyRE2 kStageEnd = {R"((.+?)_(?:step|rank)_?\d)"};
 bool IsAscendDatabase(const std::string& name) { return RE2::FullMatch(name, *kAscendDatabase); }
 bool IsTraceView(const std::string& name) { return absl::StartsWith(name, "trace_view.json"); }
 
+bool IsAscendRawData(const std::string& name) {
+  return name == "FRAMEWORK" || absl::StartsWith(name, "PROF_");
+}
+
+bool IsAscendReport(const std::string& name) {
+  return name == "analysis.db" || absl::StartsWith(name, "communication");
+}
+
 class Finder {
  public:
   explicit Finder(const Search& search) : search_(search) {}
@@ -101,13 +109,12 @@ class Finder {
     const std::set<std::string> present(names.begin(), names.end());
     // Ascend's profiler leaves raw data and other views of the same run beside its trace.
     if (present.contains(kAscendOutput)) {
-      names = {kAscendOutput};
+      std::erase_if(names, IsAscendRawData);
     } else if (std::ranges::any_of(names, IsAscendDatabase)) {
-      std::erase_if(names, [](const std::string& name) {
-        return IsTraceView(name) || name == "analysis.db" || IsReport(name);
-      });
+      std::erase_if(
+          names, [](const std::string& name) { return IsTraceView(name) || IsAscendReport(name); });
     } else if (std::ranges::any_of(names, IsTraceView)) {
-      std::erase_if(names, IsReport);
+      std::erase_if(names, IsAscendReport);
     } else if (present.contains("FRAMEWORK") && absl::StrContains(path, "_ascend_")) {
       return Refuse(path, "it holds only raw data; run torch_npu.profiler.profiler.analyse on it");
     }
@@ -120,8 +127,6 @@ class Finder {
       Visit(absl::StrCat(absl::StripSuffix(path, "/"), "/", name), /*named=*/false);
     }
   }
-
-  static bool IsReport(const std::string& name) { return absl::StartsWith(name, "communication"); }
 
   const Search search_;
   std::deque<std::string> folders_;

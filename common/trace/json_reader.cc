@@ -123,6 +123,12 @@ bool IsIgnored(absl::string_view category) {
          absl::StartsWith(category, "gpu_");
 }
 
+// A block that never reached the disk reads as zeros, which a string could swallow unnoticed.
+bool HasHole(absl::string_view text) {
+  static constexpr char kZeros[256] = {};
+  return text.size() > sizeof kZeros && absl::StrContains(text, {kZeros, sizeof kZeros});
+}
+
 // Things of one kind that went wrong, and where the first was.
 struct Tally {
   uint64_t count = 0;
@@ -264,7 +270,8 @@ class JsonReader {
   bool ParseEvent(JsonCursor& cursor, Event& event) {
     event = {};
     failed_in_args_ = false;
-    return cursor.Object([&](absl::string_view key) {
+    const char* start = cursor.at();
+    const bool parsed = cursor.Object([&](absl::string_view key) {
       absl::string_view value;
       absl::string_view* field = event.Field(key);
       // A key comes twice where a lost stretch has joined two events.
@@ -276,6 +283,7 @@ class JsonReader {
       if (field != nullptr) *field = value;
       return true;
     });
+    return parsed && !HasHole({start, static_cast<size_t>(cursor.at() - start)});
   }
 
   // Takes the event that starts here, and moves past it. If it must `look_real`, an object that is
@@ -304,23 +312,20 @@ class JsonReader {
       return Resume::kNowhere;
     }
     // Profilers write the arguments last, and the timeline can do without them.
-    const bool kept = failed_in_args_ && !event_.dur.empty() && !event_.name.empty() &&
-                      !event_.ts.empty() && !event_.pid.empty() && event_.ph == "X";
-    if (kept) {
-      mended_.Add(start);
+    if (failed_in_args_ && event_.ph == "X" && !event_.name.empty() && !event_.pid.empty()) {
       Take(event_);
     }
     uint64_t end = start;
     const Resume resume = FindNextEvent(end);
     if (resume == Resume::kNowhere) {
       Say(start, "skipped the rest of the file, which is damaged");
-    } else if (!kept && damage_notes_++ >= kMaxDamageNotes) {
+    } else if (damage_notes_++ >= kMaxDamageNotes) {
       more_damage_.Add(start);
-    } else if (!kept) {
-      Say(start, absl::StrCat("skipped ", Count(end - start, "byte"), ": ",
-                              too_long ? "an event is longer than " + FormatBytes(kMaxEventBytes)
-                                       : absl::StrCat("not JSON, or nested more than ",
-                                                      kMaxJsonDepth, " deep")));
+    } else {
+      const std::string why =
+          too_long ? "an event is longer than " + FormatBytes(kMaxEventBytes)
+                   : absl::StrCat("not JSON, or nested more than ", kMaxJsonDepth, " deep");
+      Say(start, absl::StrCat("skipped up to byte ", end, ": ", why));
     }
     return resume;
   }

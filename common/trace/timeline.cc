@@ -110,7 +110,8 @@ class Builder {
       timeline_.set_bytes(timeline_.bytes() + file.bytes());
       timeline_.set_spans(timeline_.spans() + file.spans());
       for (Process& process : *source.file->mutable_processes()) {
-        if (process.rank() < 0 || process.driver()) process.set_rank(-1);
+        process.set_rank(std::max(process.rank(), -1));
+        process.set_driver(process.driver() && process.rank() < 0);
         pieces.push_back({source, &process, Label(process, file), WorkOf(process)});
       }
     }
