@@ -11,13 +11,13 @@
 #include <set>
 #include <utility>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "absl/time/time.h"
 #include "common/os/file.h"
+#include "common/text/host_list.h"
 
 namespace coord::trace {
 namespace {
@@ -118,7 +118,7 @@ class Finder {
     } else if (present.contains("FRAMEWORK") && absl::StrContains(path, "_ascend_")) {
       return Refuse(path, "it holds only raw data; run torch_npu.profiler.profiler.analyse on it");
     }
-    std::ranges::sort(names, NaturalLess);
+    std::ranges::sort(names, NaturalOrder());
     for (const std::string& name : names) {
       absl::string_view stem = name;
       const bool exported = absl::ConsumeSuffix(&stem, ".nsys-rep") &&
@@ -169,16 +169,6 @@ int32_t StageInFileName(const std::string& name, const Markers& markers) {
   }
 }
 
-// Takes a run of digits or one other byte off `text`, as a key to sort by.
-std::pair<size_t, absl::string_view> TakePiece(absl::string_view& text) {
-  const size_t digits = std::ranges::find_if_not(text, absl::ascii_isdigit) - text.begin();
-  absl::string_view piece = text.substr(0, std::max<size_t>(digits, 1));
-  text.remove_prefix(piece.size());
-  if (digits == 0) return {SIZE_MAX, piece};
-  piece.remove_prefix(std::min(piece.find_first_not_of('0'), piece.size()));
-  return {piece.size(), piece};
-}
-
 }  // namespace
 
 std::vector<FoundFile> FindTraceFiles(absl::Span<const std::string> paths, const Search& search) {
@@ -221,17 +211,6 @@ PathFacts ReadPathFacts(const std::string& path, const Markers& markers) {
 int32_t RankInName(absl::string_view name) {
   int32_t rank = -1;
   return RE2::PartialMatch(std::string(name), *kRank, &rank) ? rank : -1;
-}
-
-bool NaturalLess(absl::string_view a, absl::string_view b) {
-  absl::string_view rest_a = a;
-  absl::string_view rest_b = b;
-  while (!rest_a.empty() && !rest_b.empty()) {
-    const auto piece_a = TakePiece(rest_a);
-    const auto piece_b = TakePiece(rest_b);
-    if (piece_a != piece_b) return piece_a < piece_b;
-  }
-  return rest_a.empty() != rest_b.empty() ? rest_a.empty() : a < b;
 }
 
 }  // namespace coord::trace

@@ -43,7 +43,4 @@ PathFacts ReadPathFacts(const std::string& path, const Markers& markers);
 // The N of "rank N", "rank_N" and the like, or -1.
 int32_t RankInName(absl::string_view name);
 
-// "gpu2" comes before "gpu10".
-bool NaturalLess(absl::string_view a, absl::string_view b);
-
 }  // namespace coord::trace

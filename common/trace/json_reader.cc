@@ -1,4 +1,4 @@
-#include <rapidjson/document.h>
+#include <rapidjson/reader.h>
 
 #include <algorithm>
 #include <cstring>
@@ -109,10 +109,16 @@ struct Event {
 
 // Text that is not valid JSON stands for itself.
 std::string Unescaped(absl::string_view text) {
+  struct : rapidjson::BaseReaderHandler<> {
+    bool String(const char* bytes, rapidjson::SizeType size, bool /*copy*/) {
+      value.assign(bytes, size);
+      return true;
+    }
+    std::string value;
+  } handler;
   const std::string quoted = absl::StrCat("\"", text, "\"");
-  rapidjson::Document value;
-  if (value.Parse(quoted.data(), quoted.size()).HasParseError()) return std::string(text);
-  return {value.GetString(), value.GetStringLength()};
+  rapidjson::StringStream stream(quoted.c_str());
+  return rapidjson::Reader().Parse(stream, handler).IsError() ? std::string(text) : handler.value;
 }
 
 std::string ShortName(absl::string_view text) { return Unescaped(text.substr(0, kMaxNameBytes)); }

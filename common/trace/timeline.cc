@@ -10,8 +10,9 @@
 #include "absl/numeric/int128.h"
 #include "absl/strings/str_join.h"
 #include "common/text/display.h"
+#include "common/text/host_list.h"
 #include "common/trace/analysis.h"
-#include "common/trace/files.h"
+#include "common/trace/span.h"
 
 namespace coord::trace {
 namespace {
@@ -83,7 +84,7 @@ std::optional<Interval> WorkOf(const Process& process) {
 bool RowOrder(const Piece& a, const Piece& b) {
   const auto differ = [](const std::string& x, const std::string& y) -> std::optional<bool> {
     if (x == y) return std::nullopt;
-    return NaturalLess(x, y);
+    return NaturalOrder()(x, y);
   };
   if (const auto less = differ(a.source.host(), b.source.host())) return *less;
   if (const auto less = differ(a.process->group(), b.process->group())) return *less;

@@ -1,7 +1,11 @@
 #include "common/trace/timeline.h"
 
 #include <algorithm>
+#include <utility>
 
+#include "absl/strings/match.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/strip.h"
 #include "common/flags/values.h"
 #include "common/os/file.h"
 #include "common/text/display.h"
@@ -60,6 +64,39 @@ absl::Status Save(const std::string& path, absl::string_view content) {
   return absl::OkStatus();
 }
 
+// Protobuf needs over a kilobyte for each micro-batch that it is printing, so ranks go one by one.
+absl::Status PrintRankByRank(v1::Timeline timeline) {
+  google::protobuf::RepeatedPtrField<v1::Timeline::Rank> ranks;
+  ranks.Swap(timeline.mutable_ranks());
+  ASSIGN_OR_RETURN(const std::string frame, ToJson(timeline));
+  const size_t list = frame.find(R"("ranks": [)");
+  if (list == std::string::npos) return absl::InternalError("cannot write JSON: it has no ranks");
+  const size_t within = frame.find('[', list) + 1;
+  RETURN_IF_ERROR(Print(frame.substr(0, within)));
+  const char* separator = "\n  ";
+  for (const v1::Timeline::Rank& rank : ranks) {
+    ASSIGN_OR_RETURN(const std::string json, ToJson(rank));
+    RETURN_IF_ERROR(Print(std::exchange(separator, ",\n  ") +
+                          absl::StrReplaceAll(absl::StripSuffix(json, "\n"), {{"\n", "\n  "}})));
+  }
+  return Print("\n " + frame.substr(within));
+}
+
+// Whether the user named stages, and no trace has any of them.
+bool MarkersUnused(const v1::MarkerTables& markers, const v1::Timeline& timeline) {
+  bool named = false;
+  for (const v1::MarkerTable& table : markers.tables()) {
+    for (const v1::MarkerTable::Stage& own : table.stages()) {
+      named = true;
+      for (const v1::Timeline::Stage& found : timeline.stages()) {
+        const bool same_type = found.stage_type() == own.stage_type();
+        if (same_type && absl::StartsWith(own.name(), found.name())) return false;
+      }
+    }
+  }
+  return named;
+}
+
 class Timeline : public Command {
  public:
   void Declare(Flags& flags, Context& context) override {
@@ -94,15 +131,19 @@ class Timeline : public Command {
     if (job_ == 0 && !trace_directory_.empty())
       return absl::InvalidArgumentError("--trace-dir goes with --job");
     if (job_ != 0) RETURN_IF_ERROR(context.Connect({.job = job_}));
-    ASSIGN_OR_RETURN(const v1::Timeline timeline, Load(context.session));
+    ASSIGN_OR_RETURN(v1::Timeline timeline, Load(context.session));
     SayNotes(timeline);
     if (timeline.files() == 0) {
       return absl::NotFoundError("no trace could be read from " +
                                  (job_ == 0 ? JoinSome(paths_) : "the job's nodes"));
     }
+    if (MarkersUnused(options_.markers, timeline))
+      Say("no trace has any stage that --markers names");
     if (!html_.empty()) RETURN_IF_ERROR(Save(html_, TimelinePage(timeline)));
     if (!perfetto_.empty()) RETURN_IF_ERROR(Save(perfetto_, PerfettoTrace(timeline)));
-    return context.Report(timeline, [&] { return TimelineText(timeline); });
+    RETURN_IF_ERROR(context.json ? PrintRankByRank(std::move(timeline))
+                                 : Print(TimelineText(timeline)));
+    return 0;
   }
 
  private:

@@ -28,7 +28,7 @@ absl::Status WriteOutput(int fd, absl::string_view bytes) {
 
 absl::Status Print(absl::string_view text) { return WriteOutput(STDOUT_FILENO, text); }
 
-absl::Status PrintJson(const google::protobuf::Message& message) {
+absl::StatusOr<std::string> ToJson(const google::protobuf::Message& message) {
   google::protobuf::util::JsonPrintOptions options;
   options.add_whitespace = true;
   options.preserve_proto_field_names = true;
@@ -39,7 +39,13 @@ absl::Status PrintJson(const google::protobuf::Message& message) {
 #endif
   std::string json;
   const auto status = google::protobuf::util::MessageToJsonString(message, &json, options);
-  return status.ok() ? Print(json) : absl::InternalError("cannot write JSON: " + status.ToString());
+  if (!status.ok()) return absl::InternalError("cannot write JSON: " + status.ToString());
+  return json;
+}
+
+absl::Status PrintJson(const google::protobuf::Message& message) {
+  ASSIGN_OR_RETURN(const std::string json, ToJson(message));
+  return Print(json);
 }
 
 }  // namespace coord::cli

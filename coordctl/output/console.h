@@ -23,6 +23,7 @@ absl::Status WriteOutput(int fd, absl::string_view bytes);
 absl::Status Print(absl::string_view text);
 
 // With the proto field names, and zero values included.
+absl::StatusOr<std::string> ToJson(const google::protobuf::Message& message);
 absl::Status PrintJson(const google::protobuf::Message& message);
 
 }  // namespace coord::cli

@@ -312,5 +312,10 @@ def test_own_markers_stay_text(local, tmp):
     assert "Framework mine" in text and r'生成 "<b>\x1b[2J' in text
     assert json.loads((tmp / "p").read_text())["traceEvents"][-1]["name"] == name
 
+    (tmp / "other.json").write_bytes(made_up_trace())
+    warning = "no trace has any stage that --markers names"
+    assert warning in local.ok("timeline", "--markers", "markers.json", "other.json").err
+    assert warning not in local.ok("timeline", "--markers", "markers.json", "trace.json").err
+
     result = local.run("timeline", "--markers", "trace.json", "trace.json")
     assert result.code == 2 and "trace.json: not a marker file" in result.err

@@ -8,7 +8,6 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
-#include "common/trace/files.h"
 #include "common/trace/json_cursor.h"
 #include "common/trace/readers.h"
 #include "common/trace/reduce.h"
@@ -84,7 +83,7 @@ std::string PassesOf(Events events, const v1::MarkerTables& markers = {}) {
     EXPECT_THAT(timeline.notes(0).message(), HasSubstr("cannot all be told apart"));
     words.emplace_back("?");
   }
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): failures must repeat.
   for (int turn = 0; turn < 5; ++turn) {
     std::ranges::shuffle(events, random);
     EXPECT_EQ(Load({Trace(events)}, markers).DebugString(), timeline.DebugString()) << "shuffled";
@@ -257,7 +256,7 @@ TEST(Json, GivesASoundTimelineHoweverItIsMangled) {
       Trace({X("update_actor", 0, 50), X(kFsdpForward, 1, 4), X("aten::mm", 2, 3), Node(5, 9, 7),
              X("micro_batch1", 10, 30), X("TransformerLayer", 11, 12), Node(20, 29, 9)});
   constexpr absl::string_view kBytes = "{}[]\":,\\ -.e09";
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): failures must repeat.
   for (int turn = 0; turn < 1000; ++turn) {
     std::string mangled = trace;
     for (int edit = 0; edit < 4; ++edit) {
@@ -424,12 +423,6 @@ TEST(Rows, GoByHostWithItsClockSetRight) {
   EXPECT_EQ(timeline.ranks(1).host(), "n10");
   EXPECT_EQ(Tasks(timeline, 0), "update_actor:5-9");
   EXPECT_EQ(Tasks(timeline, 1), "update_actor:3-7");
-}
-
-TEST(Names, SortNaturally) {
-  std::vector<std::string> names = {"n10", "n2b", "n", "n02", "m99999999999999999999", "n2"};
-  std::ranges::sort(names, NaturalLess);
-  EXPECT_THAT(names, ElementsAre("m99999999999999999999", "n", "n02", "n2", "n2b", "n10"));
 }
 
 // Each rank has one task of generation at each of its pairs of times.
