@@ -1,7 +1,7 @@
 add_subdirectory(discovery)
 add_subdirectory(executor)
-add_subdirectory(kubelet)
 add_subdirectory(health)
+add_subdirectory(kubelet)
 add_subdirectory(node)
 add_subdirectory(pmi)
 add_subdirectory(probe)

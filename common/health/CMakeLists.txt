@@ -1,3 +1,3 @@
 coord_library(common_health
   SOURCES ascend.cc kernel_log.cc nvidia.cc saved_text.cc
-  DEPS common_hardware common_os deps::rapidjson)
+  DEPS common_hardware common_os)

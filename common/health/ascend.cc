@@ -1,7 +1,7 @@
 #include "common/health/ascend.h"
 
-#include <rapidjson/document.h>
-#include <rapidjson/error/en.h>
+#include <google/protobuf/struct.pb.h>
+#include <google/protobuf/util/json_util.h>
 
 #include <algorithm>
 
@@ -81,25 +81,25 @@ FaultTable OwnTable() {
 }
 
 absl::StatusOr<FaultTable> ParseFaultTable(absl::string_view text) {
-  absl::ConsumePrefix(&text, kByteOrderMark);
-  rapidjson::Document json;
-  if (json.Parse<rapidjson::kParseIterativeFlag>(text.data(), text.size()).HasParseError()) {
-    const absl::string_view before = text.substr(0, json.GetErrorOffset());
-    return LineError({static_cast<size_t>(1 + std::ranges::count(before, '\n'))},
-                     rapidjson::GetParseError_En(json.GetParseError()));
-  }
+  google::protobuf::Struct json;
+  const auto parsed = google::protobuf::util::JsonStringToMessage(
+      std::string(absl::StripPrefix(text, kByteOrderMark)), &json);
+  if (!parsed.ok())
+    return absl::InvalidArgumentError("not a JSON object: " + Printable(parsed.ToString()));
   FaultTable table{.complete = true};
   // Of two lists that have a code, the later and worse one wins.
-  for (size_t grade = 0; json.IsObject() && grade < std::size(kGrades); ++grade) {
-    const auto list = json.FindMember(kGrades[grade].list);
-    if (list == json.MemberEnd()) continue;
-    const absl::Status malformed = absl::InvalidArgumentError(
-        absl::StrCat(kGrades[grade].list, " must be a list of hexadecimal codes in quotes"));
-    if (!list->value.IsArray()) return malformed;
-    for (const rapidjson::Value& item : list->value.GetArray()) {
+  for (size_t grade = 0; grade < std::size(kGrades); ++grade) {
+    const auto list = json.fields().find(kGrades[grade].list);
+    if (list == json.fields().end()) continue;
+    bool valid = list->second.has_list_value();
+    for (const google::protobuf::Value& item : list->second.list_value().values()) {
       uint64_t code = 0;
-      if (!item.IsString() || !absl::SimpleHexAtoi(item.GetString(), &code)) return malformed;
+      valid = valid && absl::SimpleHexAtoi(item.string_value(), &code);
       table.grades[code] = static_cast<FaultGrade>(grade);
+    }
+    if (!valid) {
+      return absl::InvalidArgumentError(
+          absl::StrCat(kGrades[grade].list, " must be a list of hexadecimal codes in quotes"));
     }
   }
   if (!table.grades.empty()) return table;

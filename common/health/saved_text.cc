@@ -78,7 +78,7 @@ class Reader {
 
   absl::Status TakeNext(Lines& lines) {
     if (MayConcernCards(lines[0].text) || StartsBoot(lines[0].text)) {
-      ReadKernelLine(TakeLine(lines).text);
+      ReadKernelLine(TakeLine(lines));
       return absl::OkStatus();
     }
     AscendReadings readings;
@@ -98,10 +98,17 @@ class Reader {
     return RE2::PartialMatch(line, *kStart);
   }
 
-  void ReadKernelLine(const std::string& line) {
+  void ReadKernelLine(const Line& numbered) {
+    const std::string& line = numbered.text;
     if (StartsBoot(line)) EndBoot(/*last=*/false);
     const uint64_t before = ledger_.changes();
     ledger_.AddLine(line, StampOf(line, now_ns_).wall_ns.value_or(0));
+    if (ledger_.changes() == before && absl::StrContains(line, "NVRM: Xid") && !doubted_) {
+      doubted_ = true;
+      host_.add_problems(absl::StrCat("line ", numbered.number,
+                                      ": this Xid is cut short or wrapped, or one of too many; it "
+                                      "and any like it are left out"));
+    }
     recognised_ = recognised_ || ledger_.changes() != before || IsKernelLine(line) ||
                   absl::StrContains(line, "NVRM: ");
   }
@@ -160,7 +167,7 @@ class Reader {
 
   bool ReadLinkRecord(const std::string& line) {
     static constexpr LazyRE2 kRecord = {
-        R"((?i)\[devid (\d{1,3})\] ?(link up count.*|\w{3} (.*) (\d{4}) LINK (UP|DOWN)))"};
+        R"((?i)\[devid (\d{1,3})\] ?(link up count.*|\w{3} (.*) (\d{4}) LINK (UP|DOWN)).*)"};
     uint32_t index = 0;
     std::string text;
     std::string date;
@@ -207,6 +214,7 @@ class Reader {
   const int64_t now_ns_;
   v1::Topology host_;
   bool recognised_ = false;
+  bool doubted_ = false;
   XidLedger ledger_;
   ChipName named_;
   std::set<uint32_t> explained_;  // Chips whose codes say more than the table's level does.

@@ -31,7 +31,7 @@ std::string When(int64_t time_ns, const v1::HealthReport& report) {
 std::string Seen(const v1::HealthProblem& problem, const v1::HealthReport& report) {
   const std::string times = Count(problem.count(), "time");
   if (problem.first_seen_ns() == 0) return problem.count() > 1 ? times : "";
-  const std::string first = When(problem.first_seen_ns(), report);
+  std::string first = When(problem.first_seen_ns(), report);
   if (Holds(problem)) return absl::StrCat("since ", first, problem.count() > 1 ? "; " + times + " in all" : "");
   if (problem.count() == 1) return first;
   return absl::StrCat(times, ", last ", When(problem.last_seen_ns(), report));

@@ -290,7 +290,7 @@ def test_ascend_levels_codes_and_links_are_graded(empty_cluster, tmp, kind):
 def test_an_agent_refuses_a_bad_table_of_fault_codes(empty_cluster, tmp):
     (tmp / "codes.json").write_text('{\n"SeparateNPUCodes": [')
     agent = empty_cluster.start_agent("n1", "--fault-codes", tmp / "codes.json")
-    assert agent.await_exit() == 2 and "codes.json: line 2" in agent.log
+    assert agent.await_exit() == 2 and "codes.json: not a JSON object" in agent.log
 
 
 def test_a_lost_node_is_a_fault(tmp):
@@ -396,3 +396,13 @@ def test_a_pasted_ticket_is_read_and_foreign_text_is_refused(local, tmp):
         (tmp / "saved").write_text(text)
         result = local.run("health", "saved")
         assert result.code == code and ("saved: line " in result.err) == (code == 2)
+
+
+def test_a_cut_xid_is_pointed_out_and_a_remark_hides_no_link_record(local, tmp):
+    (tmp / "saved").write_text(
+        "kernel: NVRM: Xid (PCI:0000:01:00):\n"
+        "[devid 2] Tue Aug 2 10:00:09 2022 LINK UP  <- after the new cable\n"
+        "[devid 2] Tue Aug 2 10:00:00 2022 LINK DOWN\n"
+    )
+    result = local.ok("health", "saved")
+    assert "line 1: this Xid is cut short" in result.err and "is up again" in result.out

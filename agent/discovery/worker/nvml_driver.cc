@@ -158,7 +158,10 @@ class NvmlDriver : public Driver {
     api_.nvmlDeviceGetMaxPcieLinkWidth(device, &readings.pcie_max_width);
     for (unsigned link = 0; link < kMaxLinks; ++link) {
       int state = 0;
-      if (api_.nvmlDeviceGetNvLinkState(device, link, &state) != kSuccess) continue;
+      if (watch.lacks_link[link]) continue;
+      const int result = api_.nvmlDeviceGetNvLinkState(device, link, &state);
+      watch.lacks_link[link] = result == kNotSupported || result == kInvalidArgument;
+      if (result != kSuccess) continue;
       if (state != kEnabled) readings.nvlinks_down.push_back(link);
       watch.had_nvlink = watch.had_nvlink || state == kEnabled;
     }
@@ -174,6 +177,7 @@ class NvmlDriver : public Driver {
     EventSet events = nullptr;
     bool registered = false;
     bool had_nvlink = false;
+    bool lacks_link[kMaxLinks] = {};
   };
 
   // Where a card's active NVLinks lead.
