@@ -110,6 +110,7 @@ struct Event {
 // Text that is not valid JSON stands for itself.
 std::string Unescaped(absl::string_view text) {
   struct : rapidjson::BaseReaderHandler<> {
+    // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): RapidJSON has no virtuals.
     bool String(const char* bytes, rapidjson::SizeType size, bool /*copy*/) {
       value.assign(bytes, size);
       return true;
