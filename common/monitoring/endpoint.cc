@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 
 #include "absl/strings/match.h"
+#include "common/os/clock.h"
 #include "common/os/file.h"
 #include "common/text/display.h"
 
@@ -50,6 +51,7 @@ void MonitoringOptions::Declare(Flags& flags) {
 
 MonitoringEndpoint::MonitoringEndpoint(EventLoop& loop, std::string state_directory)
     : loop_(loop),
+      started_ns_(WallNanos()),
       state_directory_(std::move(state_directory)),
       source_{[](Metrics&) {}, [] { return absl::UnavailableError("it is still starting"); }},
       server_(nullptr, evhttp_free) {}
@@ -92,7 +94,7 @@ void MonitoringEndpoint::Serve(evhttp_request* request) const {
     return Reply(request, HTTP_NOTFOUND, "there are /metrics, /healthz and /readyz\n");
   }
   Metrics metrics;
-  AddProcessMetrics(metrics, state_directory_);
+  AddProcessMetrics(metrics, started_ns_, state_directory_);
   metrics.Family("coord_ready", "Whether /readyz succeeds.").Add(source_.readiness().ok());
   source_.collect(metrics);
   Reply(request, HTTP_OK, metrics.text());

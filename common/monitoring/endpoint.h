@@ -46,6 +46,7 @@ class MonitoringEndpoint {
   void Serve(evhttp_request* request) const;
 
   EventLoop& loop_;
+  const int64_t started_ns_;
   const std::string state_directory_;
   Source source_;
   std::unique_ptr<evhttp, void (*)(evhttp*)> server_;

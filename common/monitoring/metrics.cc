@@ -14,16 +14,10 @@
 #include "absl/strings/strip.h"
 #include "absl/time/time.h"
 #include "common/flags/flags.h"
-#include "common/os/clock.h"
 #include "common/os/file.h"
 #include "common/text/display.h"
 
 namespace coord {
-namespace {
-
-const int64_t kStartedNs = WallNanos();
-
-}  // namespace
 
 Metrics& Metrics::Family(absl::string_view name, absl::string_view help) {
   family_ = std::string(name);
@@ -46,9 +40,9 @@ std::string EnumLabel(absl::string_view name, absl::string_view prefix) {
   return absl::AsciiStrToLower(absl::StripPrefix(name, prefix));
 }
 
-void AddProcessMetrics(Metrics& metrics, const std::string& state_directory) {
+void AddProcessMetrics(Metrics& metrics, int64_t started_ns, const std::string& state_directory) {
   metrics.Family("coord_build_info", "The daemon's version.").Add(1, {{"version", kVersion}});
-  metrics.Family("process_start_time_seconds", "When the daemon started.").Add(kStartedNs / 1e9);
+  metrics.Family("process_start_time_seconds", "When the daemon started.").Add(started_ns / 1e9);
   if (rusage usage{}; getrusage(RUSAGE_SELF, &usage) == 0) {
     metrics.Family("process_cpu_seconds_total", "The daemon's CPU time, without its children's.")
         .Add(absl::ToDoubleSeconds(absl::DurationFromTimeval(usage.ru_utime) +

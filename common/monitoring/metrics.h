@@ -2,6 +2,7 @@
 // registry, and a series ends with the thing that it describes.
 #pragma once
 
+#include <cstdint>
 #include <initializer_list>
 #include <string>
 #include <utility>
@@ -31,6 +32,6 @@ class Metrics {
 std::string EnumLabel(absl::string_view name, absl::string_view prefix);
 
 // What every daemon reports: its version, its use of the host, and the room on its disk.
-void AddProcessMetrics(Metrics& metrics, const std::string& state_directory);
+void AddProcessMetrics(Metrics& metrics, int64_t started_ns, const std::string& state_directory);
 
 }  // namespace coord

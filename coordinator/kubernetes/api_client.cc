@@ -4,15 +4,15 @@
 #include <event2/bufferevent.h>
 #include <event2/bufferevent_ssl.h>
 #include <event2/http.h>
+#include <google/protobuf/util/json_util.h>
 #include <openssl/ssl.h>
 #include <openssl/x509v3.h>
-#include <rapidjson/document.h>
-#include <rapidjson/pointer.h>
 
 #include <memory>
 #include <optional>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_split.h"
 #include "common/os/file.h"
 #include "common/os/process.h"
 #include "common/text/display.h"
@@ -63,14 +63,13 @@ void KeepAnswer(evhttp_request* request, void* target) {
   evbuffer_remove(body, answer.body.data(), answer.body.size());
 }
 
-absl::Status Refusal(const Answer& answer) {
-  rapidjson::Document status;
-  status.Parse<rapidjson::kParseIterativeFlag>(answer.body.c_str());
-  const rapidjson::Value* reason = rapidjson::Pointer("/message").Get(status);
-  const std::string message = absl::StrCat(
-      "the Kubernetes API server answers ", answer.code, ": ",
-      Abbreviated(reason != nullptr && reason->IsString() ? reason->GetString() : answer.body,
-                  400));
+absl::StatusOr<Json> Interpret(const Answer& answer) {
+  Json json;
+  const bool parsed = google::protobuf::util::JsonStringToMessage(answer.body, &json).ok();
+  if (parsed && answer.code / 100 == 2) return json;
+  const std::string& reason = At(json, "message").string_value();
+  const std::string message = absl::StrCat("the Kubernetes API server answers ", answer.code, ": ",
+                                           Abbreviated(reason.empty() ? answer.body : reason, 400));
   if (answer.code == 404) return absl::NotFoundError(message);
   if (answer.code == 409) return absl::AbortedError(message);
   const bool general = answer.code == 401 || answer.code == 429 || answer.code > 500;
@@ -78,6 +77,17 @@ absl::Status Refusal(const Answer& answer) {
 }
 
 }  // namespace
+
+const Json& At(const Json& object, absl::string_view path) {
+  const Json* value = &object;
+  for (const absl::string_view key : absl::StrSplit(path, '.')) {
+    const auto& members = value->struct_value().fields();
+    const auto member = members.find(std::string(key));
+    if (member == members.end()) return Json::default_instance();
+    value = &member->second;
+  }
+  return *value;
+}
 
 absl::StatusOr<ApiClient> ApiClient::ForThisPod(EventLoop& loop, std::function<bool()> give_up) {
   ApiClient client(loop, std::move(give_up));
@@ -93,20 +103,20 @@ absl::StatusOr<ApiClient> ApiClient::ForThisPod(EventLoop& loop, std::function<b
   return client;
 }
 
-absl::StatusOr<std::string> ApiClient::Get(const std::string& path) {
+absl::StatusOr<Json> ApiClient::Get(const std::string& path) {
   return Call(EVHTTP_REQ_GET, path, "application/json", "");
 }
 
-absl::StatusOr<std::string> ApiClient::Create(const std::string& path, const std::string& object) {
+absl::StatusOr<Json> ApiClient::Create(const std::string& path, const std::string& object) {
   return Call(EVHTTP_REQ_POST, path, "application/json", object);
 }
 
-absl::StatusOr<std::string> ApiClient::Patch(const std::string& path, const std::string& patch) {
+absl::StatusOr<Json> ApiClient::Patch(const std::string& path, const std::string& patch) {
   return Call(EVHTTP_REQ_PATCH, path, "application/strategic-merge-patch+json", patch);
 }
 
-absl::StatusOr<std::string> ApiClient::Call(int method, const std::string& path,
-                                            const char* content_type, const std::string& body) {
+absl::StatusOr<Json> ApiClient::Call(int method, const std::string& path, const char* content_type,
+                                     const std::string& body) {
   // The kubelet replaces the token and the authority while the pod runs, so each call reads both.
   ASSIGN_OR_RETURN(const std::string token, ReadAccountFile("token"));
   ASSIGN_OR_RETURN(SSL* const session, NewTlsSession(server_.host));
@@ -143,8 +153,7 @@ absl::StatusOr<std::string> ApiClient::Call(int method, const std::string& path,
                      : answer             ? "the connection failed"
                                           : "it does not answer"));
   }
-  if (answer->code / 100 != 2) return Refusal(*answer);
-  return std::move(answer->body);
+  return Interpret(*answer);
 }
 
 }  // namespace coord::kubernetes

@@ -1,9 +1,6 @@
 #include "coordinator/kubernetes/node_report.h"
 
-#include <rapidjson/document.h>
-#include <rapidjson/pointer.h>
-#include <rapidjson/stringbuffer.h>
-#include <rapidjson/writer.h>
+#include <google/protobuf/util/json_util.h>
 
 #include <functional>
 #include <map>
@@ -13,46 +10,27 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/substitute.h"
 #include "absl/time/clock.h"
-#include "absl/types/span.h"
+#include "common/health/problem.h"
 #include "common/text/display.h"
 #include "common/text/json.h"
 
 namespace coord::kubernetes {
 namespace {
 
-using Json = rapidjson::Value;
 using Kind = NodeReport::Kind;
 
 constexpr char kCondition[] = "CardFault";
 constexpr char kTaint[] = "coord/card-fault";
 constexpr size_t kLongestMessage = 1000;
 
-absl::StatusOr<rapidjson::Document> Parse(const absl::StatusOr<std::string>& answer) {
-  if (!answer.ok()) return answer.status();
-  rapidjson::Document document;
-  if (document.Parse<rapidjson::kParseIterativeFlag>(answer->c_str()).HasParseError()) {
-    return absl::UnavailableError("the Kubernetes API server's answer is not JSON");
-  }
-  return document;
-}
-
-// Empty if there is none.
-std::string TextAt(const Json& object, const char* pointer) {
-  const Json* value = rapidjson::Pointer(pointer).Get(object);
-  return value != nullptr && value->IsString() ? value->GetString() : "";
-}
-
-absl::Span<const Json> ListAt(const Json& object, const char* pointer) {
-  const Json* value = rapidjson::Pointer(pointer).Get(object);
-  if (value == nullptr || !value->IsArray()) return {};
-  return {value->Begin(), value->Size()};
+const std::string& TextAt(const Json& object, absl::string_view path) {
+  return At(object, path).string_value();
 }
 
 std::string Serialised(const Json& value) {
-  rapidjson::StringBuffer buffer;
-  rapidjson::Writer<rapidjson::StringBuffer> writer(buffer);
-  value.Accept(writer);
-  return buffer.GetString();
+  std::string text;
+  (void)google::protobuf::util::MessageToJsonString(value, &text);  // It was read from JSON.
+  return text;
 }
 
 struct Condition {
@@ -63,10 +41,10 @@ struct Condition {
 };
 
 Condition ConditionOf(const Json& node) {
-  for (const Json& entry : ListAt(node, "/status/conditions")) {
-    if (TextAt(entry, "/type") != kCondition) continue;
-    return {TextAt(entry, "/status"), TextAt(entry, "/reason"), TextAt(entry, "/message"),
-            TextAt(entry, "/lastTransitionTime")};
+  for (const Json& entry : At(node, "status.conditions").list_value().values()) {
+    if (TextAt(entry, "type") != kCondition) continue;
+    return {TextAt(entry, "status"), TextAt(entry, "reason"), TextAt(entry, "message"),
+            TextAt(entry, "lastTransitionTime")};
   }
   return {};
 }
@@ -95,7 +73,7 @@ std::string ConditionPatch(const Condition& condition, const std::string& now) {
 
 absl::Status Announce(ApiClient& api, const Json& node, const Condition& old, const Condition& next,
                       const std::string& now) {
-  const std::string name = TextAt(node, "/metadata/name");
+  const std::string& name = TextAt(node, "metadata.name");
   // Named after the change, so that a second try at the same change adds no second event.
   const size_t change =
       std::hash<std::string>()(absl::StrCat(old.since, old.message, next.message));
@@ -107,7 +85,7 @@ absl::Status Announce(ApiClient& api, const Json& node, const Condition& old, co
                      R"("type":"$3","reason":"$4","message":$5,)"
                      R"("firstTimestamp":"$6","lastTimestamp":"$6"})",
                      JsonString(absl::StrCat(name, ".", absl::Hex(change))), JsonString(name),
-                     JsonString(TextAt(node, "/metadata/uid")),
+                     JsonString(TextAt(node, "metadata.uid")),
                      next.status == "True" ? "Warning" : "Normal", next.reason,
                      JsonString(next.message), now))
           .status();
@@ -119,8 +97,8 @@ absl::Status Announce(ApiClient& api, const Json& node, const Condition& old, co
 absl::Status SetTaint(ApiClient& api, const std::string& path, const Json& node, bool wanted) {
   std::vector<std::string> taints;
   bool present = false;
-  for (const Json& taint : ListAt(node, "/spec/taints")) {
-    const bool ours = TextAt(taint, "/key") == kTaint;
+  for (const Json& taint : At(node, "spec.taints").list_value().values()) {
+    const bool ours = TextAt(taint, "key") == kTaint;
     present = present || ours;
     if (!ours) taints.push_back(Serialised(taint));
   }
@@ -128,7 +106,7 @@ absl::Status SetTaint(ApiClient& api, const std::string& path, const Json& node,
   if (wanted) taints.push_back(absl::Substitute(R"({"key":"$0","effect":"NoSchedule"})", kTaint));
   return api
       .Patch(path, absl::Substitute(R"({"metadata":{"resourceVersion":$0},"spec":{"taints":[$1]}})",
-                                    JsonString(TextAt(node, "/metadata/resourceVersion")),
+                                    JsonString(TextAt(node, "metadata.resourceVersion")),
                                     absl::StrJoin(taints, ",")))
       .status();
 }
@@ -144,7 +122,7 @@ NodeReport ReportOn(const v1::Node& node, const v1::Topology& topology) {
     return absl::StartsWith(why, "quarantined") || absl::StrContains(why, "; quarantined");
   };
   for (const v1::HealthProblem& problem : topology.health()) {
-    if (problem.severity() != v1::SEVERITY_FAULT) continue;
+    if (!IsFault(problem)) continue;
     faults.emplace(problem.has_card() ? int64_t{problem.card().index()} : kHost,
                    absl::StrCat(problem.summary(), " (", problem.code(), ")"));
   }
@@ -168,7 +146,7 @@ absl::Status Publish(ApiClient& api, const std::string& name, const NodeReport& 
                      bool manage_taint) {
   const std::string path = "/api/v1/nodes/" + name;
   const std::string now = absl::FormatTime("%Y-%m-%dT%H:%M:%SZ", absl::Now(), absl::UTCTimeZone());
-  ASSIGN_OR_RETURN(rapidjson::Document node, Parse(api.Get(path + "/status")));
+  ASSIGN_OR_RETURN(Json node, api.Get(path + "/status"));
   const Condition old = ConditionOf(node);
   const Condition next = NextCondition(old, report, now);
   const bool faulty = next.status == "True";
@@ -179,7 +157,7 @@ absl::Status Publish(ApiClient& api, const std::string& name, const NodeReport& 
       announced = Announce(api, node, old, next, now);
       if (absl::IsUnavailable(announced)) return announced;
     }
-    ASSIGN_OR_RETURN(node, Parse(api.Patch(path + "/status", ConditionPatch(next, now))));
+    ASSIGN_OR_RETURN(node, api.Patch(path + "/status", ConditionPatch(next, now)));
   }
   if (manage_taint) RETURN_IF_ERROR(SetTaint(api, path, node, faulty));
   return announced;
