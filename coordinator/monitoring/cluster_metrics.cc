@@ -73,12 +73,11 @@ void AddActiveJobs(Metrics& metrics, const std::vector<v1::Job>& jobs) {
     if (IsFinal(static_cast<v1::JobState>(state))) continue;
     metrics.Add(std::ranges::count(jobs, state, &v1::Job::state), {{"state", LabelOf(state)}});
   }
-  // Prometheus keeps the label "job" for itself.
+  // Prometheus keeps the label "job" for itself. A job's name is hidden from other users.
   metrics.Family("coord_job_info", "1 for each active job.");
   for (const v1::Job& job : jobs) {
     metrics.Add(1, {{"job_id", absl::StrCat(job.id())},
                     {"user", job.user()},
-                    {"name", job.spec().name()},
                     {"state", LabelOf(job.state())}});
   }
   const auto add_for_each = [&](const char* name, const char* help, auto value_of) {

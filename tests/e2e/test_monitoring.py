@@ -49,19 +49,18 @@ def watched(tmp):
 def test_metrics_follow_the_cluster_and_forget_finished_jobs(watched, tmp):
     cards = Cards(tmp / "cards", "nvidia", "cards=4")
     coordd, agent = watched.coordd, watched.add("n1", *ANY_PORT, env=cards.env).agents["n1"]
-    job = watched.detach("--name", AWKWARD, "--ranks-per-node", 2, "sleep", 300)
+    job = watched.detach("--name", "private", "--ranks-per-node", 2, "sleep", 300)
     watched.await_state(job, "RUNNING")
     cards.set("cards=4 lost=3")
     wait_until(lambda: scrape(coordd)['coord_node_cards{node="n1",state="free"}'] == 1, "it shows")
 
-    name = json.dumps(AWKWARD, ensure_ascii=False)
     user = watched.json("status", job)["user"]
     expected = {
         'coord_node_state{node="n1",state="ready"}': 1,
         'coord_node_state{node="n1",state="lost"}': 0,
         'coord_node_cards{node="n1",state="held"}': 2,
         'coord_jobs{state="running"}': 1,
-        f'coord_job_info{{job_id="1",user="{user}",name={name},state="running"}}': 1,
+        f'coord_job_info{{job_id="1",user="{user}",state="running"}}': 1,
         'coord_job_ranks{job_id="1"}': 2,
         'coord_jobs_ended_total{state="stopped"}': 0,
     }
@@ -77,7 +76,9 @@ def test_metrics_follow_the_cluster_and_forget_finished_jobs(watched, tmp):
     }
     assert expected.items() <= scrape(agent).items()
     for daemon in coordd, agent:
-        promtool("check", "metrics", input=get(daemon, "/metrics")[1])
+        _, page = get(daemon, "/metrics")
+        promtool("check", "metrics", input=page)
+        assert "private" not in page
 
     watched.ok("stop", job)
     watched.run("launch", "--cards", "none", "false")
