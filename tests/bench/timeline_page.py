@@ -3,7 +3,6 @@ import argparse
 import statistics
 import subprocess
 import tempfile
-import time
 from pathlib import Path
 
 from harness.browser import Browser
@@ -29,6 +28,30 @@ next();
 """
 
 
+def main_thread_seconds(browser):
+    """CPU time for scripts, layout and painting. Other load on the host does not add to it."""
+    metrics = browser.driver.execute_cdp_cmd("Performance.getMetrics", {})["metrics"]
+    return next(metric["value"] for metric in metrics if metric["name"] == "ThreadTime")
+
+
+def measure(browser, page):
+    browser.driver.execute_cdp_cmd("Performance.enable", {})
+    browser.open(page)
+    browser.find("#labels .label")
+    print(f"loading: {main_thread_seconds(browser):.2f} s of CPU")
+    for level in "hosts", "ranks", "batches":
+        browser.find(f"#open-{level}").click()
+        before = main_thread_seconds(browser)
+        drawing, frames = zip(*browser.driver.execute_async_script(FRAMES))
+        cpu = (main_thread_seconds(browser) - before) / len(frames)
+        gaps = [later - earlier for earlier, later in zip(frames, frames[1:])]
+        print(
+            f"{level}: {cpu * 1000:.1f} ms of CPU a frame;"
+            f" medians: {statistics.median(drawing):.1f} ms to draw,"
+            f" {statistics.median(gaps):.1f} ms between frames"
+        )
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--steps", type=int, default=25)
@@ -36,23 +59,13 @@ def main():
     with tempfile.TemporaryDirectory() as name:
         page = Path(name, "timeline.html")
         traces = write_job(Path(name, "traces"), 128, 8, 700, steps=steps, micro_batches=8)
-        subprocess.run([BIN / "coordctl", "timeline", traces, "--html", page], check=True)
+        command = [BIN / "coordctl", "timeline", traces, "--html", page]
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+        print(f"{1024 * steps * 36:,} spans in {page.stat().st_size / 1e6:.1f} MB")
         browser = Browser()
         try:
-            began = time.monotonic()
-            browser.open(page)
-            browser.find("#labels .label")
-            seconds, megabytes = time.monotonic() - began, page.stat().st_size / 1e6
-            print(f"{1024 * steps * 36:,} spans, {megabytes:.1f} MB, loaded in {seconds:.2f} s")
-            for level in "hosts", "ranks", "batches":
-                browser.find(f"#open-{level}").click()
-                drawing, frames = zip(*browser.driver.execute_async_script(FRAMES))
-                gaps = [later - earlier for earlier, later in zip(frames, frames[1:])]
-                print(
-                    f"{level:8} drawing: median {statistics.median(drawing):.1f} ms,"
-                    f" 95% within {statistics.quantiles(drawing, n=20)[-1]:.1f} ms;"
-                    f" between frames: median {statistics.median(gaps):.1f} ms"
-                )
+            browser.driver.set_script_timeout(300)
+            measure(browser, page)
         finally:
             browser.driver.quit()
 

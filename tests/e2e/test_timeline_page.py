@@ -196,6 +196,16 @@ def test_it_says_where_micro_batches_cannot_be_told_apart(show, tmp_path):
     assert "may be several" in page.hover("micro-batches", 25 * MS)
 
 
+def test_numbered_steps_are_one_stage_with_one_straggler(show, tmp_path):
+    for rank, lengths in enumerate([(100, 100), (300, 400), (100, 100)]):
+        spans = [(f"ProfilerStep#{i}", i * 500 * MS, ms * MS) for i, ms in enumerate(lengths)]
+        write_trace(tmp_path / f"t/{rank}.json", spans, rank)
+    page = show(tmp_path / "t")
+    page.click("#findings button")
+    assert page.text("#selection") == "ProfilerStep#1 · rank 1 · 400 ms"
+    assert "Straggler\nin 2 of 2 runs" in page.hover("rank 1", 700 * MS)
+
+
 def test_markup_in_names_stays_text(show, tmp_path):
     markup = "</script><img src=x onerror=console.log(1)><!--data-->"
     table = {"framework": markup, "stages": [{"name": markup, "stage_type": markup}]}

@@ -1,4 +1,4 @@
-"""examples/rl.py across namespace hosts. COORD_TORCH_PYTHON names a Python with a recent PyTorch."""
+"""examples/rl.py across namespace hosts. COORD_TORCH_PYTHON has a recent PyTorch."""
 import os
 
 from harness.processes import ROOT

@@ -5,7 +5,7 @@ import { formatTime, meanShare, percent, rankName, typeColor } from "./words.js"
 
 /**
  * Takes the chart to a rank, and there to its longest task of a stage.
- * @typedef {(rank: import("./model.js").Rank, stage?: string) => void} Show
+ * @typedef {(rank: import("./model.js").Rank, stage?: import("./model.js").Stage) => void} Show
  */
 
 const MOST_STRAGGLERS_NAMED = 3;
@@ -33,23 +33,22 @@ function bullet(level, children) {
  * @param {import("./model.js").Model} model
  * @param {Show} show
  */
-function stragglerFindings({ stages, ranks }, show) {
-  const found = stages.flatMap(({ name, runs = 0, straggler }) =>
-    straggler ? [{ name, of: runs, ...straggler }] : [],
-  );
+function stragglerFindings({ heldUp, ranks }, show) {
+  const found = heldUp.map((stage) => ({ stage, ...stage.straggler }));
   found.sort((a, b) => Number(b.cost_ns ?? 0) - Number(a.cost_ns ?? 0));
   if (found.length === 0 && ranks.length > 1) {
-    return [bullet("muted", ["No rank stands out as a straggler."])];
+    return [bullet("muted", ["No rank held the others up for long."])];
   }
   return found.slice(0, MOST_STRAGGLERS_NAMED).map((one) => {
     const rank = ranks[one.row ?? 0];
     return bullet("bad", [
       html("strong", {}, [rankName(rank)]),
       " held up ",
-      html("strong", {}, [one.name]),
-      ` in ${one.runs} of ${count(one.of, "run")}, by ${formatTime(one.delay_ns)} in all.`,
+      html("strong", {}, [one.stage.name]),
+      ` in ${one.runs} of ${count(one.stage.runs ?? 0, "run")},`,
+      ` by ${formatTime(one.delay_ns)} in all.`,
       ` Together the others waited ${formatTime(one.cost_ns)}. `,
-      linkButton("Show", () => show(rank, one.name)),
+      linkButton("Show", () => show(rank, one.stage)),
     ]);
   });
 }
@@ -85,7 +84,9 @@ function shareFinding(ranks, show) {
 /** @param {import("./model.js").Model} model */
 function limitFindings({ notes, taskKinds }) {
   const lost = notes.filter((note) => note.data_lost).length;
-  const merged = new Set(taskKinds.flatMap((kind) => (kind.micro_batches_merged ? kind.name : [])));
+  const merged = new Set(
+    taskKinds.flatMap((kind) => (kind.micro_batches_merged ? (kind.stage ?? kind).name : [])),
+  );
   const names = joinFilled([...[...merged].slice(0, 4), merged.size > 4 && "others"], ", ");
   return [
     merged.size > 0 &&
@@ -119,7 +120,7 @@ function stageTable(model, show) {
       cell(formatTime(stage.wall_ns)),
       ...[stage.runs, stage.ranks].map((number) => cell(String(number ?? 0))),
       ...[stage.mean_ns, stage.max_ns].map((ns) => cell(formatTime(ns))),
-      html("td", { class: "words" }, [late && linkButton(rankName(late), () => show(late, name))]),
+      html("td", { class: "words" }, [late && linkButton(rankName(late), () => show(late, stage))]),
       ...[straggler?.delay_ns, straggler?.cost_ns].map((ns) => cell(straggler && formatTime(ns))),
     ]);
   });

@@ -72,7 +72,7 @@ function startPage(model) {
     const lane = rank.tasks;
     const spans = lane.kinds.map((_, index) => ({ lane, index }));
     const [longest] = spans
-      .filter((span) => stage !== undefined && model.kindOf(span)?.name === stage)
+      .filter((span) => stage && model.kindOf(span)?.stage === stage)
       .sort((a, b) => Number(lane.exact[2 * b.index + 1] - lane.exact[2 * a.index + 1]));
     if (longest) {
       if (model.hidden.has(lane.types[longest.index])) filters[lane.types[longest.index]].click();

@@ -6,7 +6,7 @@
 /**
  * Parts of the Timeline message. Zero values are left out, and 64-bit integers are strings.
  * @typedef {{name?: string, stage_type?: string, micro_batches_merged?: boolean,
- *   from_path?: boolean}} TaskKind
+ *   from_path?: boolean}} TaskFacts
  * @typedef {{row?: number, runs?: number, delay_ns?: string, cost_ns?: string}} Straggler
  * @typedef {{name?: string, stage_type?: string, runs?: number, ranks?: number, wall_ns?: string,
  *   share?: number, mean_ns?: string, max_ns?: string, straggler?: Straggler}} Stage
@@ -22,7 +22,7 @@
  * @typedef {object} PageData
  * @property {Summary} timeline Without its spans.
  * @property {string} origin_ns
- * @property {TaskKind[]} task_kinds
+ * @property {TaskFacts[]} task_kinds
  * @property {[PackedSpans, PackedSpans][]} spans Each rank's tasks and micro-batches.
  */
 /**
@@ -41,11 +41,14 @@
  * @property {Int32Array} owners The task that each span is or lies in; -1 for none.
  * @property {Int32Array} types The index of that task's stage type; -1 for none.
  */
+/** @typedef {TaskFacts & {stage?: Stage}} TaskKind */
 /** @typedef {{lane: Lane, index: number}} Span */
 /** @typedef {{name: string, ranks: Rank[], open: boolean}} Host */
 
 export const FORWARD = 1;
 export const BACKWARD = 2;
+// Of the time in all stages. A straggler that was behind by less is only in the table.
+const LEAST_NOTABLE_DELAY = 0.01;
 
 export class Rank {
   /**
@@ -59,7 +62,7 @@ export class Rank {
     this.host = host;
     this.label = facts.label ?? "";
     this.open = false;
-    /** @type {Set<string | undefined>} The stages whose straggler it is. */
+    /** @type {Set<Stage | undefined>} The stages whose straggler it is, if a notable one. */
     this.lateIn = new Set();
     /** @type {Lane} */
     this.tasks = unpackLane(this, false, packed[0]);
@@ -75,6 +78,8 @@ export class Rank {
       this.batches.owners[i] = inside ? task : -1;
       this.batches.types[i] = inside ? this.tasks.types[task] : -1;
     });
+    /** Only a task with micro-batches can have one. */
+    this.hasBubble = this.batches.owners.some((task) => task >= 0);
   }
 }
 
@@ -120,8 +125,14 @@ export class Model {
   constructor({ timeline, origin_ns: origin, task_kinds: taskKinds, spans }) {
     this.summary = timeline;
     this.origin = BigInt(origin);
-    this.taskKinds = taskKinds;
     this.stages = timeline.stages ?? [];
+    const byName = new Map(this.stages.map((stage) => [stage.name, stage]));
+    /** @type {TaskKind[]} */
+    this.taskKinds = taskKinds.map((kind) => ({
+      ...kind,
+      // Steps have their numbers in their names.
+      stage: byName.get(kind.name) ?? byName.get(kind.name?.split("#")[0]),
+    }));
     this.notes = timeline.notes ?? [];
     this.types = timeline.stage_types ?? [];
     /** @type {Set<number>} The stage types that are filtered out. */
@@ -139,9 +150,11 @@ export class Model {
       return rank;
     });
     this.hosts = [...hosts.values()];
-    for (const { name, straggler } of this.stages) {
-      if (straggler) this.ranks[straggler.row ?? 0].lateIn.add(name);
-    }
+    const total = this.stages.reduce((sum, stage) => sum + Number(stage.wall_ns ?? 0), 0);
+    this.heldUp = this.stages.filter(
+      ({ straggler }) => Number(straggler?.delay_ns) >= LEAST_NOTABLE_DELAY * total,
+    );
+    for (const stage of this.heldUp) this.ranks[stage.straggler?.row ?? 0].lateIn.add(stage);
     const lanes = this.ranks.flatMap((rank) => [rank.tasks, rank.batches]);
     this.length = lanes.reduce((most, lane) => Math.max(most, lane.reach.at(-1) ?? 0), 1);
   }

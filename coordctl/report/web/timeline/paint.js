@@ -51,12 +51,12 @@ function paintLane(scene, track, line, roomy) {
   const filtered = model.hidden.size > 0;
   for (let i = firstEndingAfter(lane, from - 1); i < starts.length && starts[i] <= until; i++) {
     if (filtered && model.hidden.has(types[i])) continue;
-    const left = Math.max(Math.round((starts[i] - from) * scale), 0);
+    const left = Math.min(Math.max(Math.round((starts[i] - from) * scale), 0), line.length - 1);
     const right = Math.min(Math.round((ends[i] - from) * scale), line.length + 1);
     const shades = palette.shadesOf(types[i]);
     let color = shades.task;
     if (lane.batches) color = kinds[i] === FORWARD ? shades.forward : shades.backward;
-    if (late && lane.rank.lateIn.has(model.taskKinds[kinds[i]].name)) color = palette.badPixel;
+    if (late && lane.rank.lateIn.has(model.taskKinds[kinds[i]].stage)) color = palette.badPixel;
     if (right - left > 1) {
       // A gap parts it from the next.
       line.fill(color, left, right - left > 4 ? right - 1 : right);
@@ -174,7 +174,7 @@ export class Painter {
     const { lane, index } = span;
     const kind = model.kindOf(span);
     if (lane.batches && kind?.micro_batches_merged) return hatch(context, palette.panel, box);
-    if (!lane.batches && lane.rank.lateIn.has(kind?.name)) outline(context, palette.bad, box);
+    if (!lane.batches && lane.rank.lateIn.has(kind?.stage)) outline(context, palette.bad, box);
     const forward = lane.batches && lane.kinds[index] === FORWARD;
     const name = lane.batches ? (forward ? "F" : "B") : (kind?.name ?? "");
     const nameWidth = this.widthOf(context, name);

@@ -21,7 +21,7 @@ export function formatTime(ns = 0) {
   const [size, unit] = unitOf(Number(ns));
   const value = Number(ns) / size;
   const shown = Math.abs(value) < 100 ? Number(value.toPrecision(3)) : Math.round(value);
-  return `${shown} ${unit}`;
+  return `${shown < 1000 ? shown : shown.toLocaleString("en")} ${unit}`;
 }
 
 export function percent(share = 0) {
@@ -52,8 +52,7 @@ export function rankName(rank) {
  * @param {"idle_share" | "bubble_share"} share
  */
 export function meanShare(ranks, share) {
-  // A rank without micro-batches has no bubble to speak of.
-  const known = ranks.filter((rank) => share === "idle_share" || rank.batches.kinds.length > 0);
+  const known = ranks.filter((rank) => share === "idle_share" || rank.hasBubble);
   if (known.length === 0) return undefined;
   return known.reduce((sum, rank) => sum + (rank.facts[share] ?? 0), 0) / known.length;
 }
@@ -89,15 +88,15 @@ export function describeHost(host) {
  * @returns {Tip}
  */
 export function describeRank(rank) {
-  const { facts, batches } = rank;
+  const { facts } = rank;
   const files = facts.files ?? [];
   const bubble = `${percent(facts.bubble_share)}: ${formatTime(facts.bubble_ns)}`;
   return {
     title: rankName(rank),
     facts: [
-      ["Straggler of", [...rank.lateIn].join(", ")],
+      ["Straggler of", [...rank.lateIn].map((stage) => stage?.name).join(", ")],
       ["Idle", `${percent(facts.idle_share)}: ${formatTime(facts.idle_ns)} in no stage`],
-      ["Bubble", batches.kinds.length > 0 && `${bubble} in a stage, but in no micro-batch`],
+      ["Bubble", rank.hasBubble && `${bubble} in a stage, but in no micro-batch`],
       ["Clock", clockWords(facts)],
       ["From", joinFilled([...files.slice(0, 3), files.length > 3 && "…"], "\n")],
     ],
@@ -145,9 +144,8 @@ export function describeSpan(model, span) {
       ],
     };
   }
-  const stage = model.stages.find(
-    (one) => one.name === kind?.name && one.stage_type === kind?.stage_type,
-  );
+  const stage = kind?.stage;
+  const lateRuns = lane.rank.lateIn.has(stage) && stage?.straggler?.runs;
   const ratio = stage?.mean_ns && Number(duration) / Number(stage.mean_ns);
   const counts = `${count(passes(FORWARD), "forward")}, ${count(passes(BACKWARD), "backward")}`;
   return {
@@ -157,7 +155,7 @@ export function describeSpan(model, span) {
       ...common,
       ["Against the mean", !!ratio && `${ratio.toFixed(2)} × ${formatTime(stage?.mean_ns)}`],
       ["Micro-batches", inTask.length > 0 && (merged ? `at least ${counts}` : counts)],
-      ["Straggler", lane.rank.lateIn.has(kind?.name) && "this rank, over the stage's runs"],
+      ["Straggler", !!lateRuns && `in ${lateRuns} of ${count(stage?.runs ?? 0, "run")}`],
       ["Note", kind?.from_path && "No marker: the name is the path's, the time the whole trace's."],
     ],
   };
