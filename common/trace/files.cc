@@ -93,6 +93,7 @@ class Finder {
 
   void VisitFolder(const std::string& path) {
     absl::StatusOr<std::vector<std::string>> listing = ListDirectory(path);
+    if (absl::IsNotFound(listing.status())) return;  // A running job has just removed it.
     if (!listing.ok()) {
       const absl::string_view message = listing.status().message();
       return Refuse(path, std::string(message.substr(message.rfind(": ") + 2)));

@@ -193,8 +193,10 @@ v1::Timeline TraceSurvey::Finish() && {
     host.host = node.plan->name();
     host.clock_offset_ns = node.outcome.clock_offset_ns();
     if (node.outcome.error().empty()) continue;
-    AddNote(host.traces, "traces that only this node sees are missing: " + node.outcome.error(),
-            true);
+    // If it got as far as listing its files, each that is lost has a note of its own.
+    const char* result = node.host_name ? "it could not read its share of the traces: "
+                                        : "traces that only this node sees are missing: ";
+    AddNote(host.traces, result + node.outcome.error(), !node.host_name);
   }
   v1::ReducedTraces& homeless = hosts.emplace_back().traces;
   const bool ranks_follow_plan = RanksFollowPlan();

@@ -42,12 +42,14 @@ def notes(report):
     return "\n".join(f"{n['host']} {n['file']} {n['message']}" for n in report["notes"])
 
 
-def test_a_shared_folder_is_read_once_and_each_rank_is_on_its_own_host(cluster, tmp):
-    job = running(cluster, "--nodes", 2, "--ranks-per-node", 2)
-    write_ranks(tmp / "out/traces", range(4))
-    write_ranks(tmp / "venv/lib/site-packages", [7])
-    write_ranks(tmp / ".cache", [8])
-    (tmp / "out/config.json").write_text('{"hidden_size": 8}')
+def test_from_a_shared_folder_each_rank_comes_once_and_on_its_own_host(cluster, tmp):
+    home = tmp / "job"
+    home.mkdir()
+    job = running(cluster, "--nodes", 2, "--ranks-per-node", 2, "--chdir", home)
+    write_ranks(home / "out/traces", range(4))
+    write_ranks(home / "venv/lib/site-packages", [7])
+    write_ranks(home / ".cache", [8])
+    (home / "out/config.json").write_text('{"hidden_size": 8}')
     report = timeline(cluster, job)
     assert places(report) == [("n1", 0), ("n1", 1), ("n2", 2), ("n2", 3)]
     assert report["files"] == 4 and report["notes"] == []

@@ -6,9 +6,10 @@ from harness.processes import ROOT
 STAGES = ["generate_sequences", "compute_log_prob", "compute_ref_log_prob", "update_actor"]
 
 
-def test_the_timeline_finds_the_planted_straggler(four_hosts):
+def test_the_timeline_finds_the_planted_straggler(four_hosts, tmp):
+    (tmp / "job").mkdir()
     example = [os.environ["COORD_TORCH_PYTHON"], ROOT / "examples/rl.py"]
-    shape = ["--nodes", 2, "--ranks-per-node", 2, "--cards", "none"]
+    shape = ["--nodes", 2, "--ranks-per-node", 2, "--cards", "none", "--chdir", tmp / "job"]
     four_hosts.ok("launch", *shape, *example, "--steps", 2, "--straggler", 2, "--delay", 2)
     report = four_hosts.json("timeline", "--job", 1)
 
