@@ -74,9 +74,8 @@ std::map<std::string, v1::TraceOrder> TraceSurvey::ShareOut() {
     if (!entry.read && entry.listed.problem().empty()) unread.push_back(&entry);
   }
   // Those with the least choice first, and then the largest.
-  std::ranges::stable_sort(unread, [](const Entry* a, const Entry* b) {
-    return std::pair(a->seen_by.size(), b->listed.size()) <
-           std::pair(b->seen_by.size(), a->listed.size());
+  std::ranges::sort(unread, {}, [](const Entry* entry) {
+    return std::tuple(entry->seen_by.size(), ~entry->listed.size(), absl::string_view(entry->listed.path()));
   });
   std::vector<uint64_t> loads(nodes_.size());
   std::map<std::string, v1::TraceOrder> orders;
@@ -179,6 +178,7 @@ void TraceSurvey::NoteUnread(Entry& entry) const {
   if (message.empty()) message = "no node that sees it could read it";
   if (entry.seen_by.size() > 1 && entry.seen_by.size() < listings_) {
     std::vector<std::string> names;
+    names.reserve(entry.seen_by.size());
     for (const size_t node : entry.seen_by) names.push_back(nodes_[node].plan->name());
     absl::StrAppend(&message, " (on ", JoinSome(names), ")");
   }

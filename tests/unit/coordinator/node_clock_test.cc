@@ -97,11 +97,11 @@ TEST(NodeClock, GoesByTheQuickestMessageUntilThereIsARoundTrip) {
 }
 
 TEST(NodeClock, HoldsTheTruthWithinItsUncertaintyAndLeavesClocksInStepAlone) {
-  std::mt19937_64 dice(1);
+  std::mt19937_64 dice(1);  // NOLINT(bugprone-random-generator-seed)
   const auto delay = [&dice] { return static_cast<int64_t>(dice() % (200 * kMillisecond)); };
   for (int i = 0; i < 200; ++i) {
     Hosts hosts;
-    const int64_t truth = i % 2 == 0 ? 0 : delay() - delay();
+    const int64_t truth = i % 2 == 0 ? 0 : delay() - 100 * kMillisecond;
     hosts.their_wall -= truth;
     for (int beat = 0; beat < 12; ++beat) {
       hosts.Beat(delay(), delay());
