@@ -10,6 +10,7 @@
 #include "common/rpc/trace_methods.h"
 #include "common/text/display.h"
 #include "common/time/time.h"
+#include "coordinator/access/ownership.h"
 #include "coordinator/service/errand.h"
 #include "coordinator/service/job_table.h"
 
@@ -23,10 +24,7 @@ constexpr char kOrderFile[] = "order";
 
 absl::Status CheckRequest(const Identity& caller, const v1::Job& job,
                           const v1::ReadTracesRequest& request) {
-  if (caller.role != Role::kAdmin && caller.name != job.user()) {
-    return absl::PermissionDeniedError(absl::StrCat(
-        "job ", job.id(), " is ", job.user(), "'s; only they or an admin may read its traces"));
-  }
+  RETURN_IF_ERROR(CheckOwner(caller, job));
   std::set<std::string> nodes;
   for (const v1::NodePlan& node : job.plan().nodes()) nodes.insert(node.name());
   for (const auto& [node, order] : request.orders()) {

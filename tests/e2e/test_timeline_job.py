@@ -150,17 +150,21 @@ def test_a_job_that_was_uploaded_is_searched_where_it_ran(cluster, tmp):
 
 
 @pytest.mark.root
-def test_only_what_the_jobs_user_may_read_is_read(tmp):
-    with Cluster(tmp, "--admin-user", "nobody") as cluster:
-        job = running(cluster.add("n1"), "--ranks-per-node", 3)
-        write_ranks(tmp / "traces", range(2))
-        write_ranks(tmp / "traces/private", [2])
-        (tmp / "traces/1.json").chmod(0o600)
-        (tmp / "traces/private").chmod(0o700)
-        report = timeline(cluster, job, "--trace-dir", "traces")
+def test_only_its_owner_or_an_admin_may_ask_and_only_what_the_owner_may_read(empty_cluster, tmp):
+    admin = empty_cluster.add("n1")
+    owner, other = admin.user("nobody"), admin.user("daemon")
+    job = running(owner, "--ranks-per-node", 3)
+    write_ranks(tmp / "traces", range(2))
+    write_ranks(tmp / "traces/private", [2])
+    (tmp / "traces/1.json").chmod(0o600)
+    (tmp / "traces/private").chmod(0o700)
+    for client in owner, admin:
+        report = timeline(client, job, "--trace-dir", "traces")
         assert places(report) == [("n1", 0)]
         for name in "1.json", "private":
             assert f"n1 {tmp}/traces/{name} skipped: Permission denied" in notes(report)
+    refused = other.run("timeline", "--job", job, "--trace-dir", tmp / "traces")
+    assert (refused.code, refused.out) == (2, "") and "belongs to nobody" in refused.err
 
 
 def test_clock_offsets_are_measured_and_taken_off_even_after_a_jump(empty_cluster, tmp):
