@@ -128,6 +128,20 @@ def test_a_request_is_not_read_without_a_token(empty_cluster):
         assert "over the limit of 16" in refusal
 
 
+def test_what_is_stored_with_a_job_is_limited(cluster, api):
+    with connect(cluster, credentials(cluster.coordd.state / "admin.yaml")) as channel:
+        launch = channel.unary_unary("/coord.v1.Cluster/Launch")
+        for spec, directory, expected in [
+            ({"labels": {"a": "b" * 70_000}}, b"/", "over the limit of 64"),
+            ({"exclude": ["n" * 100] * 90_000}, b"/", "over the limit of 8"),
+            ({}, b"/" * 5000, "over the limit of 4"),
+            ({}, b"/", "OK"),
+        ]:
+            program = {"arguments": [b"true"], "directory": directory}
+            request = api("cluster_service").LaunchRequest(spec=spec, program=program)
+            assert expected in outcome(launch, request.SerializeToString())
+
+
 def test_one_users_open_calls_are_limited_and_leave_the_others_theirs(cluster, api):
     job = cluster.detach("sleep", 300)
     request = api("cluster_service").FollowRequest(job=job).SerializeToString()
