@@ -61,7 +61,7 @@ absl::Status RenewingChannel::Ask() {
   const auto answered = [this](const auto& response) {
     Conclude(response.ok() ? Adopt(response->certificate_pem()) : response.status());
   };
-  const absl::Status valid = validity_.Check(WallTime());
+  absl::Status valid = validity_.Check(WallTime());
   if (valid.ok()) {
     v1::RenewRequest request;
     request.set_public_key_pem(public_key);
