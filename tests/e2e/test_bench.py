@@ -315,3 +315,15 @@ def nvidia_suite(tmp, nvidia_smi, **env):
 def test_the_nvidia_suite_fails_without_a_gpu(tmp):
     result = nvidia_suite(tmp, "exit 9", COORD_BUILD=BUILD)
     assert result.code == 2 and "it needs an NVIDIA GPU" in result.err, result
+
+
+def test_the_nvidia_suite_runs_on_the_stand_ins(tmp):
+    cards = Cards(tmp / "cards", "nvidia", "cards=2 buses=65,66")
+    nvidia_smi = r"""case $1 in
+        --list-gpus) echo 'GPU 0: made up' ;;
+        topo) printf '\tGPU0\tGPU1\nGPU0\t X \tNV18\nGPU1\tNV18\t X \n' ;;
+        *) printf '%s, GPU-%08x-0000-0000-0000-000000000000, 00000000:%s:00.0\n' 0 0 65 1 1 66 ;;
+    esac"""
+    settings = dict(COORD_BUILD=BUILD, COORD_MAX_BYTES="4K", COORD_TORCH_PYTHON="false")
+    result = nvidia_suite(tmp, nvidia_smi, **cards.env, **settings)
+    assert result.code == 0 and "OK (skipped=1)" in result.err, result
