@@ -27,6 +27,8 @@ constexpr uint32_t kLinkFailuresWhenFull = 5;
 
 // Noise only ever slows a test down, so one fast result clears, and it takes many to convict.
 constexpr uint32_t kSlowResults = 5;
+constexpr uint32_t kSlowResultsInNoise = 10;
+constexpr double kQuietSpread = 1.5;  // From the slowest of the sound pairs to the fastest.
 constexpr size_t kLeastControls = 4;
 
 // The first rounds of a round robin. Its first round pairs neighbours, which are best connected.
@@ -209,6 +211,10 @@ void Pairing::ReviewSpeeds() {
   }
   for (Speeds& speeds : speeds_) {
     speeds.baseline = speeds.sound.size() < kLeastControls ? 0 : Quantile(speeds.sound, 0.2);
+    const bool is_noisy =
+        !speeds.sound.empty() &&
+        std::ranges::max(speeds.sound) > kQuietSpread * std::ranges::min(speeds.sound);
+    speeds.results_needed = is_noisy ? kSlowResultsInNoise : kSlowResults;
   }
 }
 
@@ -343,7 +349,7 @@ void Pairing::RepeatEdges(Member member, Round& round) const {
   for (const uint32_t number : members_[member].edges) {
     const Edge& edge = edges_[number];
     if (round.taken[edge.Other(member)]) continue;
-    const bool is_slow = IsSlowLink(edge) && edge.passes < kSlowResults;
+    const bool is_slow = IsSlowLink(edge) && edge.passes < speeds_[edge.speed_class].results_needed;
     if (is_slow) round.controls[edge.speed_class] = members_[member].league;
     if (is_slow || (IsOpen(edge) && edge.passes == 0 &&
                     edge.failures < (full_ ? kLinkFailuresWhenFull : kLinkFailures))) {
@@ -374,8 +380,10 @@ void Pairing::FollowUp(Member member, Round& round) const {
 void Pairing::SeekSpeed(Member member, bool has_fast_partners, Round& round) const {
   if (StandingOf(member) != Standing::kLagging) return;
   uint32_t results = 0;
+  uint32_t needed = 0;
   for (const uint32_t number : members_[member].edges) {
     const Edge& edge = edges_[number];
+    needed = std::max(needed, speeds_[edge.speed_class].results_needed);
     if (!has_fast_partners || StandingOf(edge.Other(member)) == Standing::kProven)
       results += edge.passes;
   }
@@ -383,7 +391,7 @@ void Pairing::SeekSpeed(Member member, bool has_fast_partners, Round& round) con
     if (edge != nullptr && edge->failures > 0) return std::nullopt;
     return edge == nullptr ? 0 : edge->passes;
   };
-  if (results >= kSlowResults ||
+  if (results >= needed ||
       !Match(member, has_fast_partners ? round.proven : round.lagging, cost, round)) {
     return;
   }
@@ -517,7 +525,7 @@ std::vector<Finding> Pairing::Findings() const {
           edge.failures >= kLinkFailures ? v1::VERDICT_UNSPECIFIED : v1::VERDICT_INCONCLUSIVE;
       findings.push_back(
           Blame({edge.a, edge.b}, edge.passes > 0 ? v1::VERDICT_FLAKY : if_steady, {&edge}));
-    } else if (IsSlowLink(edge) && edge.passes >= kSlowResults) {
+    } else if (IsSlowLink(edge) && edge.passes >= speeds_[edge.speed_class].results_needed) {
       const double speed = SpeedOf(edge);
       if (speed == 0 || speed >= slow_share_) continue;
       findings.push_back(Blame({edge.a, edge.b}, v1::VERDICT_SLOW, {&edge}));

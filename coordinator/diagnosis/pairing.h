@@ -76,6 +76,7 @@ class Pairing {
     std::vector<double> sound;  // The bandwidths of pairs that are under no suspicion.
     // Near their slowest: the noisier they are, the slower one must be to count. 0: too few.
     double baseline = 0;
+    uint32_t results_needed = 0;  // To call a member or a link slow.
   };
 
   // The pairs of one round, as they are chosen.

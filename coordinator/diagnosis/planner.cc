@@ -333,7 +333,8 @@ std::vector<Finding> Planner::Conclude() const {
     finding.verdict = VerdictOn(finding);
     // Between just two, it could be either of them or their link.
     const bool all_fail_alike =
-        finding.verdict == v1::VERDICT_INCONCLUSIVE && !proven.contains(scope_of(finding.units)) &&
+        finding.verdict == v1::VERDICT_INCONCLUSIVE && finding.kind == v1::FINDING_KIND_GROUP &&
+        !proven.contains(scope_of(tests_[finding.tests[0]].units)) &&
         std::ranges::any_of(finding.tests, [&](TestId test) {
           return tests_[test].units.size() > 1 && tests_[test].units != finding.units &&
                  tests_[test].result.outcome != v1::TEST_OUTCOME_NOT_RUN;

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
 #include "common/health/problem.h"
@@ -126,6 +127,9 @@ class Surveyor {
       return false;
     }
     std::string obstacle = rules_.waits_for_cards ? "" : view.Obstacle(card);
+    // Others' commands are not for every caller to see.
+    if (absl::StartsWith(obstacle, "is in use"))
+      obstacle = "is in use outside coord; see coordctl topo";
     if (card.mig_enabled()) obstacle = "is in MIG mode, which NCCL does not take";
     if (!obstacle.empty()) Skip(view, card.index(), "it " + obstacle);
     return obstacle.empty();

@@ -146,7 +146,8 @@ void Trial::JudgeProbes(const v1::Job& job, const v1::ProbeResult& result) {
     outcome = v1::TEST_OUTCOME_NOT_SET_UP;
   } else if (result.outcome() == v1::PROBE_OUTCOME_WRONG_VALUES) {
     outcome = v1::TEST_OUTCOME_WRONG_VALUES;
-  } else if (result.outcome() >= v1::PROBE_OUTCOME_SILENT && hung) {
+  } else if (result.outcome() >= v1::PROBE_OUTCOME_LIBRARY_ERROR && hung) {
+    // A rank that gives up can make its peers' libraries fail.
     outcome = v1::TEST_OUTCOME_HUNG;
   } else if (result.outcome() == v1::PROBE_OUTCOME_STOPPED) {
     outcome = v1::TEST_OUTCOME_NOT_RUN;

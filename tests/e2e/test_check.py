@@ -9,6 +9,7 @@ import pytest
 
 from harness.cards import Cards
 from harness.cluster import finish
+from harness.mpi import build_sum
 from harness.processes import wait_until
 
 SMALL = ["--max-bytes", "4K", "--iterations", "1"]
@@ -45,7 +46,7 @@ def good(report):
 
 
 def excluded(client):
-    nodes = client.json("topo")["nodes"]
+    nodes = json.loads(client.run("topo", "-o", "json").out)["nodes"]
     return [node["name"] for node in nodes if node["excluded"]] + [
         f"{node['name']}:{card['index']}"
         for node in nodes
@@ -69,7 +70,7 @@ def test_a_dead_card_0_is_named_quarantined_avoided_and_released(empty_cluster, 
     cards = add_host(cluster, "n1", "cards=8 dead=0")
     result = cluster.run("check", *SMALL, "--log", tmp / "log")
     assert result.code == 1, result
-    card = cluster.json("topo")["nodes"][0]["cards"][0]
+    card = json.loads(cluster.run("topo", "-o", "json").out)["nodes"][0]["cards"][0]
     row = ["1", "dead", "card", "n1", "0", card["bus_id"], card["serial"], card["uuid"]]
     assert row in [line.split() for line in result.out.splitlines()]
     for words in ["n1 card 0 had an error on its card", "=> quarantined", "cards 1-7", "libnccl"]:
@@ -109,6 +110,15 @@ def test_each_kind_of_fault_gets_its_verdict(empty_cluster, kind, settings, expe
     report = check(empty_cluster, *(HASTY if "HANGING" in expected else SMALL))
     assert findings(report) == [expected]
     assert {test["id"] for test in report["tests"]} == set(report["findings"][0]["tests"])
+
+
+def test_only_an_admin_retests_what_is_kept_out(empty_cluster):
+    add_host(empty_cluster, "n1", "cards=2")
+    empty_cluster.ok("drain", "n1", "--cards", "1", "--reason", "fan swap")
+    words = [*SMALL, "--level", "quick", "--hosts", "n1"]
+    report = check(empty_cluster.user("ann"), *words, code=0)
+    assert good(report) == {"n1": [0]} and "fan swap" in report["skipped"][0]["text"]
+    assert good(check(empty_cluster, *words, code=0)) == {"n1": [0, 1]}
 
 
 def test_a_flaky_card_is_found_at_full(empty_cluster):
@@ -164,6 +174,31 @@ def test_a_test_of_ones_own_takes_the_probes_place(empty_cluster):
     assert findings(report) == ["ENVIRONMENT GROUP n1:0 n1:1 n1:2 n1:3"]
 
 
+def test_a_test_of_ones_own_may_use_mpi_and_print_the_table_of_nccl_tests(empty_cluster, tmp):
+    add_host(empty_cluster, "n1", "cards=4")
+    (tmp / "perf").write_text(
+        f"""{build_sum("mpich", tmp)} || exit
+        case $CUDA_VISIBLE_DEVICES in *GPU-00000001*) speed=20.00;; *) speed=90.00;; esac
+        echo '#  size  count  type  redop  root  time algbw busbw #wrong  time algbw busbw #wrong'
+        echo "1048576 262144 float sum -1  11.6 $speed $speed 0  11.6 $speed $speed 0"
+        echo '# Out of bounds values : 0 OK'
+        echo "# Avg bus bandwidth    : $speed"
+        """
+    )
+    report = check(empty_cluster, "--framework", "mpi", "--", "sh", "perf")
+    assert findings(report) == ["SLOW CARD n1:1"]
+    assert "22% of its peers'" in report["findings"][0]["summary"]
+
+
+def test_a_host_that_is_lost_under_test_is_named_and_no_other(four_hosts, network, pids):
+    script = f'test "$COORD_NODE$WORLD_SIZE" != h32 || {{ touch {pids}/$$; exec sleep 600; }}'
+    process = four_hosts.start("check", "-o", "json", "--timeout", "3s", "--", "sh", "-c", script)
+    wait_until(lambda: list(pids.iterdir()), "h3 is in a pair")
+    four_hosts.agents["h3"].close()
+    report = json.loads(finish(process).out)
+    assert findings(report) == ["UNHEALTHY NODE h3"] and list(good(report)) == ["h1", "h2", "h4"]
+
+
 def test_a_missing_library_is_named_before_any_test(empty_cluster):
     add_host(empty_cluster, "n1", "cards=2", "ascend-tools")
     report = check(empty_cluster, code=2)
@@ -191,6 +226,15 @@ def test_a_check_holds_its_cards_until_its_caller_leaves(empty_cluster, pids):
     assert finish(process).code == 130
     empty_cluster.ok("launch", "--wait", "true")
     assert not any(Path("/proc", pid.name).exists() for pid in pids.iterdir())
+
+
+def test_nothing_outlives_an_interrupted_check_without_a_cluster(local, pids):
+    test = ["sh", "-c", f"touch {pids}/$$; exec sleep 600"]
+    process = local.start("check", "--cards", "none", "--", *test)
+    (pid,) = wait_until(lambda: list(pids.iterdir()), "the test runs")
+    process.send_signal(signal.SIGINT)
+    assert finish(process).code == 130
+    wait_until(lambda: not Path("/proc", pid.name).exists(), "the test has ended")
 
 
 def test_without_a_cluster_it_checks_this_host(local, tmp):
@@ -264,7 +308,7 @@ def test_a_host_whose_workers_freeze_is_named(four_hosts, network):
         done.set()
         thread.join()
     assert findings(report) == ["HANGING NODE h4"]
-    assert "h4 gave no report" in report["findings"][0]["summary"]
+    assert ", h4 fell silent" in report["findings"][0]["summary"]
     assert probes_of(frozen.pids()) == []
 
 

@@ -42,7 +42,7 @@ const healthOverlay = {
 const checkOverlay = {
   name: "Check",
   mark({ index }, { checked }) {
-    const own = checked?.verdicts.filter(({ cards }) => cards.length === 0 || cards.includes(index));
+    const own = checked?.verdicts.filter(({ cards }) => !cards.length || cards.includes(index));
     const worst = own?.find(({ level }) => level === "bad") ?? own?.[0];
     if (worst) return { color: `var(--${worst.level})`, meaning: worst.word, caption: worst.word };
     if (checked?.good.has(index))

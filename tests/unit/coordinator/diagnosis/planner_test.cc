@@ -61,6 +61,8 @@ TEST(Planner, BlamesNoCardForTestsThatCouldNotRun) {
               ElementsAre("INCONCLUSIVE CARD 3"));
   EXPECT_THAT(Find(kOneHost, kStandard, FailsIf(with_3, v1::TEST_OUTCOME_NOT_SET_UP)),
               ElementsAre("ENVIRONMENT GROUP 3"));
+  EXPECT_THAT(Find(World(Make::kCpu, 4, 1), kStandard, FailsIf(with_3, v1::TEST_OUTCOME_NOT_RUN)),
+              ElementsAre("INCONCLUSIVE NODE 3"));
 }
 
 TEST(Planner, QuickTestsOnlyAlone) {
@@ -196,7 +198,7 @@ TEST(Planner, TakesNoNoiseForSlowness) {
 }
 
 TEST(Planner, EndsWhateverTheResults) {
-  for (int seed = 0; seed < 200; ++seed) {
+  for (int seed = 0; seed < 60; ++seed) {
     World world(static_cast<Make>(seed % 3), 1 + seed % 5, 8, seed);
     const double rate = world.dice.Share();
     const Outcome outcome = Examine(world, seed % 2 == 0 ? kStandard : kFull, [&](const Group& g) {

@@ -161,8 +161,11 @@ std::pair<int, int> CountCoveredAndNamedLinks(World& world, const Outcome& outco
   std::set<std::tuple<int, uint32_t, uint32_t>> covered;
   for (const Planner::Test& test : outcome.tests) {
     const auto [across, a, b] = ends_of(test.units);
+    // Two cards of different hosts meet only to settle a doubt about one of them.
+    const bool pairs_hosts = test.units.size() > 2 || world.per_host == 1;
     if ((across == 0 && world.link_to[a] == b && IsHealthy(world, a) && IsHealthy(world, b)) ||
-        (across == 1 && world.host_link_to[a] == b && is_healthy[a] && is_healthy[b])) {
+        (across == 1 && pairs_hosts && world.host_link_to[a] == b && is_healthy[a] &&
+         is_healthy[b])) {
       covered.emplace(across, a, b);
     }
   }
