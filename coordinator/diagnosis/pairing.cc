@@ -28,7 +28,7 @@ constexpr uint32_t kLinkFailuresWhenFull = 5;
 // Noise only ever slows a test down, so one fast result clears, and it takes many to convict.
 constexpr uint32_t kSlowResults = 5;
 constexpr uint32_t kSlowResultsInNoise = 10;
-constexpr double kQuietSpread = 1.5;  // From the slowest of the sound pairs to the fastest.
+constexpr double kQuietSpread = 1.5;
 constexpr size_t kLeastControls = 4;
 
 // The first rounds of a round robin. Its first round pairs neighbours, which are best connected.
@@ -56,6 +56,11 @@ double Quantile(std::vector<double>& values, double share) {
       values.begin() + static_cast<ptrdiff_t>(share * static_cast<double>(values.size()));
   std::ranges::nth_element(values, found);
   return *found;
+}
+
+bool IsNoisy(const std::vector<double>& bandwidths) {
+  return !bandwidths.empty() &&
+         std::ranges::max(bandwidths) > kQuietSpread * std::ranges::min(bandwidths);
 }
 
 }  // namespace
@@ -202,19 +207,18 @@ void Pairing::ReviewSpeeds() {
     }
     if (was_slow && !was_fast) members_[member].standing = Standing::kLagging;
   }
+  std::vector<std::vector<double>> suspect(speeds_.size());
   for (const Edge& edge : edges_) {
-    if (StandingOf(edge.a) != Standing::kProven || StandingOf(edge.b) != Standing::kProven ||
-        IsSlowLink(edge)) {
-      continue;
-    }
-    std::ranges::copy(edge.bandwidths, std::back_inserter(speeds_[edge.speed_class].sound));
+    const bool is_sound = StandingOf(edge.a) == Standing::kProven &&
+                          StandingOf(edge.b) == Standing::kProven && !IsSlowLink(edge);
+    std::ranges::copy(edge.bandwidths, std::back_inserter(is_sound ? speeds_[edge.speed_class].sound
+                                                                   : suspect[edge.speed_class]));
   }
-  for (Speeds& speeds : speeds_) {
+  for (size_t i = 0; i < speeds_.size(); ++i) {
+    Speeds& speeds = speeds_[i];
     speeds.baseline = speeds.sound.size() < kLeastControls ? 0 : Quantile(speeds.sound, 0.2);
-    const bool is_noisy =
-        !speeds.sound.empty() &&
-        std::ranges::max(speeds.sound) > kQuietSpread * std::ranges::min(speeds.sound);
-    speeds.results_needed = is_noisy ? kSlowResultsInNoise : kSlowResults;
+    speeds.results_needed =
+        IsNoisy(speeds.sound) || IsNoisy(suspect[i]) ? kSlowResultsInNoise : kSlowResults;
   }
 }
 

@@ -177,7 +177,7 @@ def test_a_test_of_ones_own_takes_the_probes_place(empty_cluster):
 def test_a_test_of_ones_own_may_use_mpi_and_print_the_table_of_nccl_tests(empty_cluster, tmp):
     add_host(empty_cluster, "n1", "cards=4")
     (tmp / "perf").write_text(
-        f"""{build_sum("mpich", tmp)} || exit
+        f"""{build_sum("mpich", tmp)} $WORLD_SIZE || exit
         case $CUDA_VISIBLE_DEVICES in *GPU-00000001*) speed=20.00;; *) speed=90.00;; esac
         echo '#  size  count  type  redop  root  time algbw busbw #wrong  time algbw busbw #wrong'
         echo "1048576 262144 float sum -1  11.6 $speed $speed 0  11.6 $speed $speed 0"
