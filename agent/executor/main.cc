@@ -3,20 +3,29 @@
 // It is two processes. The child does the work; the parent only waits, so that if either is
 // killed, the other is still there to end the job's processes.
 #include <sys/prctl.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include <csignal>
 #include <cstdio>
 
+#include "absl/strings/numbers.h"
 #include "agent/executor/descendants.h"
 #include "agent/executor/executor.h"
 #include "agent/spool/cgroup.h"
 #include "agent/spool/layout.h"
 #include "common/flags/version.h"
+#include "common/os/file.h"
 
 namespace coord::executor {
 namespace {
+
+// close_range(2) needs Linux 5.9, and Ascend hosts often run 4.19.
+void CloseFrom(int first) {
+  for (const std::string& name :
+       ListDirectory("/proc/self/fd").value_or(std::vector<std::string>())) {
+    if (int fd = 0; absl::SimpleAtoi(name, &fd) && fd >= first) close(fd);
+  }
+}
 
 int Main(const std::string& task_directory) {
   v1::ExecutorInput input;
@@ -28,7 +37,7 @@ int Main(const std::string& task_directory) {
   dup2(Fd(open("/dev/null", O_RDONLY)).get(), STDIN_FILENO);
   const int first_stray = spool::kFirstPortFd + input.task().ports_size();
   for (int fd = spool::kOrderFd; fd < first_stray; ++fd) fcntl(fd, F_SETFD, FD_CLOEXEC);
-  syscall(SYS_close_range, first_stray, ~0U, 0);
+  CloseFrom(first_stray);
 
   const spool::TaskCgroup cgroup(task_directory);
   AdoptOrphans();

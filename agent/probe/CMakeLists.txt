@@ -3,7 +3,11 @@ coord_program(coord-probe
           watchdog.cc
   DEPS common_os common_probe ${CMAKE_DL_LIBS})
 
-find_library(GLOO gloo REQUIRED)
+find_library(GLOO gloo)
+if(NOT GLOO)
+  message(STATUS "Gloo was not found, so collective tests will run only on cards")
+  return()
+endif()
 add_library(coord-probe-gloo MODULE gloo_group.cc)
 target_include_directories(coord-probe-gloo PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(coord-probe-gloo PRIVATE ${GLOO})

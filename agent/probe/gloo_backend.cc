@@ -108,9 +108,11 @@ class GlooBackend : public Backend {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Backend>> LoadGloo(const Place& place) {
-  ASSIGN_OR_RETURN(void* module,
-                   LoadLibrary(SiblingProgram("coord-probe-gloo.so"),
-                               "tests on CPUs need Gloo, which Debian calls libgloo0"));
+  ASSIGN_OR_RETURN(
+      void* module,
+      LoadLibrary(
+          SiblingProgram("coord-probe-gloo.so"),
+          "tests on CPUs need Gloo, which Debian calls libgloo0 and coord's tarball lacks"));
   const auto group = reinterpret_cast<decltype(&CoordGlooGroup)>(dlsym(module, "CoordGlooGroup"));
   if (group == nullptr) return NoSuchFunction("CoordGlooGroup");
   return std::make_unique<GlooBackend>(place, *group());

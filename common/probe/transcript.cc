@@ -22,7 +22,11 @@ constexpr size_t kOutputKept = 8192;
 constexpr size_t kMostRows = 1024;  // No sweep has as many.
 
 class IgnoredErrors : public google::protobuf::io::ErrorCollector {
+#if GOOGLE_PROTOBUF_VERSION >= 4022000
+  void RecordError(int, int, absl::string_view) override {}
+#else
   void AddError(int, int, const std::string&) override {}
+#endif
 };
 
 bool ParseEvent(absl::string_view text, v1::ProbeEvent& event) {
