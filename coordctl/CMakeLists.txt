@@ -1,4 +1,5 @@
 add_subdirectory(commands)
+add_subdirectory(completion)
 add_subdirectory(jobfile)
 add_subdirectory(migrate)
 add_subdirectory(output)

@@ -5,11 +5,13 @@
 #include <csignal>
 
 #include "absl/strings/match.h"
+#include "common/flags/man_page.h"
 #include "common/job/conventions.h"
 #include "common/text/display.h"
 #include "common/text/table.h"
 #include "coordctl/commands/command.h"
 #include "coordctl/commands/foreign.h"
+#include "coordctl/completion/completion.h"
 #include "coordctl/output/console.h"
 
 namespace coord::cli {
@@ -55,6 +57,7 @@ constexpr Entry kCommands[] = {
     {"token create", "Print a new token that lets hosts join", MakeTokenCreate},
     {"token list", "List the join tokens", MakeTokenList},
     {"token revoke", "Revoke a join token", MakeTokenRevoke},
+    {"completion", "Print the completion script for a shell", MakeCompletion},
     {"version", "Print the version", MakeVersion},
 };
 
@@ -71,6 +74,19 @@ std::string Overview() {
                       "\nSee coordctl COMMAND --help for more.");
 }
 
+std::vector<Grammar> Grammars(const Flags& outer, Context& context) {
+  std::vector<Grammar> grammars = {{.options = outer.options()}};
+  for (const Entry& entry : kCommands) {
+    const std::unique_ptr<Command> command = entry.make();
+    Flags flags(entry.name, entry.summary);
+    if (entry.dialect != nullptr) DeclareForCompletion(entry.dialect(), flags);
+    command->Declare(flags, context);
+    context.DeclareConnection(flags);
+    grammars.push_back({entry.name, entry.summary, flags.options(), entry.make == MakeLaunch});
+  }
+  return grammars;
+}
+
 int Run(const Entry& entry, std::vector<std::string> arguments, const Flags& outer,
         Context& context) {
   const std::unique_ptr<Command> command = entry.make();
@@ -78,7 +94,9 @@ int Run(const Entry& entry, std::vector<std::string> arguments, const Flags& out
   flags.Continue(outer);
   command->Declare(flags, context);
   context.DeclareConnection(flags);
-  if (entry.dialect != nullptr) {
+  if (entry.dialect != nullptr && arguments == Arguments{kManPageFlag}) {
+    flags.SetFooter(Describe(entry.dialect()));
+  } else if (entry.dialect != nullptr) {
     if (const auto status = TranslateForLaunch(entry.dialect(), flags, context, arguments))
       return *status;
   }
@@ -105,6 +123,10 @@ int Main(std::vector<std::string> arguments) {
   flags.Rest("COMMAND ...", words);
   flags.SetFooter(Overview());
   if (const std::optional<int> status = flags.Parse(std::move(arguments))) return *status;
+  if (!words.empty() && words[0] == "__complete") {
+    words.erase(words.begin());
+    return Print(Complete(Grammars(flags, context), words)).ok() ? 0 : kExitError;
+  }
   if (!words.empty() && words[0] == "help") {
     words.erase(words.begin());
     words.emplace_back("--help");

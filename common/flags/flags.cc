@@ -9,6 +9,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "common/flags/man_page.h"
 #include "common/text/display.h"
 
 namespace coord {
@@ -32,6 +33,8 @@ class HelpFormatter : public CLI::Formatter {
  private:
   std::string rest_;
 };
+
+constexpr char kConfigHelp[] = "Read options from lines such as: state-dir = /var/lib/coord";
 
 // Keys may be in any case, and have underscores for dashes.
 class OptionsFile : public CLI::ConfigBase {
@@ -127,6 +130,12 @@ absl::Status Flags::Set(const std::vector<std::vector<std::string>>& values) con
 }
 
 std::optional<int> Flags::Parse(std::vector<std::string> arguments, int misuse_status) {
+  if (arguments == std::vector<std::string>{kManPageFlag}) {
+    ManPage page{command_, description_, rest_name_, footer_, options_};
+    if (!environment_prefix_.empty()) page.options.push_back({"--config", "FILE", kConfigHelp});
+    std::cout << page.Format();
+    return 0;
+  }
   if (rest_ != nullptr) SplitOffRest(arguments);
   CLI::App app(description_, command_);
   app.formatter(std::make_shared<HelpFormatter>(rest_name_));
@@ -144,8 +153,7 @@ std::optional<int> Flags::Parse(std::vector<std::string> arguments, int misuse_s
     declared->envname(environment_prefix_ + absl::StrReplaceAll(name, {{"-", "_"}}));
   }
   if (!environment_prefix_.empty()) {
-    app.set_config("--config", "", "Read options from lines such as: state-dir = /var/lib/coord")
-        ->type_name("FILE");
+    app.set_config("--config", "", kConfigHelp)->type_name("FILE");
     app.config_formatter(std::make_shared<OptionsFile>());
     app.allow_config_extras(CLI::config_extras_mode::error);
   }

@@ -42,6 +42,7 @@ absl::StatusOr<v1::Job> AwaitJob(Session& session, uint64_t job);
 std::unique_ptr<Command> MakeBench();
 std::unique_ptr<Command> MakeCheck();
 std::unique_ptr<Command> MakeBackup();
+std::unique_ptr<Command> MakeCompletion();
 std::unique_ptr<Command> MakeDrain();
 std::unique_ptr<Command> MakeEvents();
 std::unique_ptr<Command> MakeHealth();

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/strings/str_replace.h"
 #include "common/job/conventions.h"
 #include "common/os/process.h"
 #include "common/text/display.h"
@@ -34,6 +35,14 @@ std::optional<int> TranslateForLaunch(const Dialect& dialect, const Flags& launc
     Say(line);
   }
   return std::nullopt;
+}
+
+void DeclareForCompletion(const Dialect& dialect, Flags& flags) {
+  for (const ForeignFlag& flag : dialect.flags) {
+    if (flag.treatment == ForeignFlag::kRefuse) continue;
+    flags.Add(absl::StrReplaceAll(flag.names, {{" ", ","}}), flag.values > 0 ? "FILE" : "",
+              flag.text, nullptr);
+  }
 }
 
 }  // namespace coord::cli

@@ -12,4 +12,7 @@ namespace coord::cli {
 std::optional<int> TranslateForLaunch(const Dialect& dialect, const Flags& launch_flags,
                                       const Context& context, Arguments& arguments);
 
+// Adds those of the other launcher's flags that are accepted. They cannot be set.
+void DeclareForCompletion(const Dialect& dialect, Flags& flags);
+
 }  // namespace coord::cli
