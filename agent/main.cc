@@ -18,6 +18,7 @@
 #include "common/monitoring/endpoint.h"
 #include "common/os/file.h"
 #include "common/os/host.h"
+#include "common/os/systemd.h"
 
 namespace coord::agent {
 namespace {
@@ -94,6 +95,7 @@ absl::Status Serve(EnrolmentOptions enrolment, AgentOptions options, DiscoveryOp
       agent.SetTopology(topology, sampled_since);
     });
   });
+  NotifyReady();
   loop.RunUntilTerminated([&] { return !agent.fatal_error().ok(); });
   if (surroundings.stop_jobs_on_exit) {
     agent.Leave();

@@ -7,6 +7,7 @@
 #include "common/monitoring/endpoint.h"
 #include "common/os/file.h"
 #include "common/os/host.h"
+#include "common/os/systemd.h"
 #include "coordinator/kubernetes/publisher.h"
 #include "coordinator/monitoring/cluster_metrics.h"
 #include "coordinator/monitoring/standard_services.h"
@@ -89,6 +90,7 @@ absl::Status Serve(const Settings& settings) {
   }
   LogInfo("to run jobs as ", admin, ", copy ", directory,
           "/admin.yaml to ~/.config/coord/config.yaml");
+  NotifyReady();
   loop.RunUntilTerminated([] { return false; });
   return absl::OkStatus();
 }
