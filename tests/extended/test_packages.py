@@ -64,6 +64,9 @@ def test_the_deb_from_installing_to_purging(host):
     assert host.ok(AS_ANN + "coordctl launch --cards none id -un") == "[0] ann"
     assert host.run(AS_ANN + "coordctl launch --cards none cat /var/lib/coordd/ca.key").code == 1
 
+    cgroup = host.ok(AS_ANN + "coordctl launch --cards none grep 0:: /proc/self/cgroup")
+    assert cgroup.startswith("[0] 0::/system.slice/coord-agent.service/coord-")
+
     def start_job(name):
         script = f"touch {name}.began; until [ -e {name}.go ]; do sleep 0.1; done; touch {name}.end"
         job = host.ok(AS_ANN + f"coordctl launch --cards none -d sh -c '{script}; exit 7'")
