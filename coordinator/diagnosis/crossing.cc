@@ -99,7 +99,7 @@ std::vector<Group> Crossing::NextRound() {
     }
     std::vector<Meeting> best;
     std::tuple<int, bool, int> best_score;
-    const auto consider = [&](auto next, auto end) {
+    const auto consider = [&](auto next, const auto& end) {
       for (size_t seen = 0; next != end && seen < kHostsConsidered; ++next, ++seen) {
         std::vector<Meeting> visit = PlanVisit(home, *next);
         int witnesses = 0;

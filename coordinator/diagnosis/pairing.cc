@@ -276,7 +276,7 @@ void Pairing::Take(Member a, Member b, Round& round) const {
 bool Pairing::Match(Member member, const std::set<Member>& pool, const Cost& cost,
                     Round& round) const {
   std::optional<std::tuple<int, Member, Member>> best;
-  const auto consider = [&](auto next, auto end) {
+  const auto consider = [&](auto next, const auto& end) {
     for (size_t seen = 0; next != end && seen < kSmallLeague; ++next, ++seen) {
       const std::optional<int> price = cost(*next, Between(member, *next));
       if (!price) continue;

@@ -19,7 +19,7 @@ Checks::Checks(const Services& services, rpc::Router& router) {
     call.stream.Listen({.closed = [this, id](const absl::Status&) { calls_.erase(id); }});
     const auto done = [this, id, &call](absl::StatusOr<v1::CheckReport> report) {
       v1::CheckEvent event;
-      if (report.ok()) *event.mutable_report() = *std::move(report);
+      if (report.ok()) event.mutable_report()->Swap(&*report);
       report.ok() ? call.stream.Reply(event) : call.stream.Finish(report.status());
       calls_.erase(id);
     };

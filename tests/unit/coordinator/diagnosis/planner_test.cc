@@ -21,7 +21,7 @@ bool Has(const Group& group, Unit unit) { return std::ranges::binary_search(grou
 
 Result PassesAt(double bandwidth) { return {v1::TEST_OUTCOME_PASSED, bandwidth}; }
 
-Oracle FailsIf(std::function<bool(const Group&)> fails,
+Oracle FailsIf(const std::function<bool(const Group&)>& fails,
                v1::TestOutcome outcome = v1::TEST_OUTCOME_ERROR) {
   return [=](const Group& group) { return fails(group) ? Result{outcome} : PassesAt(100); };
 }
@@ -44,22 +44,22 @@ std::vector<std::string> Find(World world, const Options& options, const Oracle&
   return Words(outcome.findings);
 }
 
-const World kOneHost(Make::kNvidia, 1, 8);
+World OneHost() { return {Make::kNvidia, 1, 8}; }
 
 TEST(Planner, NamesTheWayInWhichACardFails) {
   const auto with_3 = [](const Group& group) { return group.size() > 1 && Has(group, 3); };
-  EXPECT_THAT(Find(kOneHost, kStandard, FailsIf(with_3)), ElementsAre("DEAD CARD 3"));
-  EXPECT_THAT(Find(kOneHost, kStandard, FailsIf(with_3, v1::TEST_OUTCOME_HUNG)),
+  EXPECT_THAT(Find(OneHost(), kStandard, FailsIf(with_3)), ElementsAre("DEAD CARD 3"));
+  EXPECT_THAT(Find(OneHost(), kStandard, FailsIf(with_3, v1::TEST_OUTCOME_HUNG)),
               ElementsAre("HANGING CARD 3"));
-  EXPECT_THAT(Find(kOneHost, kStandard, FailsIf(with_3, v1::TEST_OUTCOME_WRONG_VALUES)),
+  EXPECT_THAT(Find(OneHost(), kStandard, FailsIf(with_3, v1::TEST_OUTCOME_WRONG_VALUES)),
               ElementsAre("WRONG CARD 3"));
 }
 
 TEST(Planner, BlamesNoCardForTestsThatCouldNotRun) {
   const auto with_3 = [](const Group& group) { return group.size() > 1 && Has(group, 3); };
-  EXPECT_THAT(Find(kOneHost, kStandard, FailsIf(with_3, v1::TEST_OUTCOME_NOT_RUN)),
+  EXPECT_THAT(Find(OneHost(), kStandard, FailsIf(with_3, v1::TEST_OUTCOME_NOT_RUN)),
               ElementsAre("INCONCLUSIVE CARD 3"));
-  EXPECT_THAT(Find(kOneHost, kStandard, FailsIf(with_3, v1::TEST_OUTCOME_NOT_SET_UP)),
+  EXPECT_THAT(Find(OneHost(), kStandard, FailsIf(with_3, v1::TEST_OUTCOME_NOT_SET_UP)),
               ElementsAre("ENVIRONMENT GROUP 3"));
   EXPECT_THAT(Find(World(Make::kCpu, 4, 1), kStandard, FailsIf(with_3, v1::TEST_OUTCOME_NOT_RUN)),
               ElementsAre("INCONCLUSIVE NODE 3"));
@@ -91,17 +91,18 @@ TEST(Planner, IsInconclusiveWithTooFewPartners) {
 }
 
 TEST(Planner, SaysSoWhenOnlyTheWholeGroupFails) {
-  EXPECT_THAT(Find(kOneHost, kStandard, FailsIf([](const Group& g) { return g.size() == 8; })),
+  EXPECT_THAT(Find(OneHost(), kStandard, FailsIf([](const Group& g) { return g.size() == 8; })),
               ElementsAre("INCONCLUSIVE GROUP 0,1,2,3,4,5,6,7"));
   bool failed = false;
   const auto once = [&](const Group& g) { return g.size() == 8 && !std::exchange(failed, true); };
-  EXPECT_THAT(Find(kOneHost, kStandard, FailsIf(once)), ElementsAre("FLAKY GROUP 0,1,2,3,4,5,6,7"));
+  EXPECT_THAT(Find(OneHost(), kStandard, FailsIf(once)),
+              ElementsAre("FLAKY GROUP 0,1,2,3,4,5,6,7"));
 }
 
 TEST(Planner, NarrowsTheWholeGroupDownToAnyLink) {
   for (Unit a = 0; a < 8; ++a) {
     for (Unit b = a + 1; b < 8; ++b) {
-      World world = kOneHost;
+      World world = OneHost();
       world.CutLink(a, b);
       EXPECT_THAT(Find(world, kStandard), ElementsAre(absl::StrCat("DEAD LINK ", a, ",", b)));
     }
@@ -114,7 +115,7 @@ TEST(Planner, NamesACardThatBreaksDuringTheCheck) {
     broken = broken || group.size() == 8;
     return broken && Has(group, 5);
   };
-  EXPECT_THAT(Find(kOneHost, kStandard, FailsIf(fails)), ElementsAre("FLAKY CARD 5"));
+  EXPECT_THAT(Find(OneHost(), kStandard, FailsIf(fails)), ElementsAre("FLAKY CARD 5"));
 }
 
 TEST(Planner, TellsACardsOwnPortFromItsHost) {
@@ -136,15 +137,15 @@ TEST(Planner, BlamesNoHostForASwitchThatSplitsTheCluster) {
   }
 }
 
-Oracle SlowIf(std::function<bool(const Group&)> is_slow) {
+Oracle SlowIf(const std::function<bool(const Group&)>& is_slow) {
   return [=](const Group& group) { return PassesAt(is_slow(group) ? 50 : 100); };
 }
 
 TEST(Planner, FindsWhatIsSlow) {
-  EXPECT_THAT(Find(kOneHost, kStandard,
+  EXPECT_THAT(Find(OneHost(), kStandard,
                    SlowIf([](auto& g) { return Has(g, 0) || Has(g, 2) || Has(g, 7); })),
               ElementsAre("SLOW CARD 0", "SLOW CARD 2", "SLOW CARD 7"));
-  EXPECT_THAT(Find(kOneHost, kFull, SlowIf([](auto& g) { return Has(g, 1) && Has(g, 6); })),
+  EXPECT_THAT(Find(OneHost(), kFull, SlowIf([](auto& g) { return Has(g, 1) && Has(g, 6); })),
               ElementsAre("SLOW LINK 1,6"));
   EXPECT_THAT(Find(World(Make::kNvidia, 2, 4), kStandard, SlowIf([](auto& g) {
                      return Has(g, 4) || Has(g, 5) || Has(g, 6) || Has(g, 7);
@@ -161,7 +162,7 @@ TEST(Planner, FindsWhatIsSlow) {
 
 // Bridges join 0-1, 2-3 and so on, and are ten times as fast as the other paths.
 TEST(Planner, ComparesSpeedOnlyWithinALinkClass) {
-  std::vector<Host> hosts = kOneHost.Describe();
+  std::vector<Host> hosts = OneHost().Describe();
   for (Unit a = 0; a < 8; ++a) {
     for (Unit b = 0; b < 8; ++b) hosts[0].links.push_back(a / 2 == b / 2 ? 1 : 0);
   }

@@ -92,7 +92,7 @@ bool WorksWithHost(World& world, Unit unit, uint32_t host) {
 // No test could tell a sound card that works with no other from a faulty one.
 bool IsHealthy(World& world, Unit unit, bool abroad = false) {
   for (uint32_t host = 0; host < world.hosts; ++host) {
-    if (!(abroad && host == world.HostOf(unit)) && WorksWithHost(world, unit, host)) return true;
+    if ((!abroad || host != world.HostOf(unit)) && WorksWithHost(world, unit, host)) return true;
   }
   return false;
 }
