@@ -14,6 +14,8 @@ namespace {
 // A rank that is behind by less than either of these is within the noise.
 constexpr int64_t kLeastDelay = 1'000'000;
 constexpr int64_t kLeastDelayPercent = 5;
+// More than hosts' clocks differ by, if anything sets them.
+constexpr int64_t kLongestGapInRun = 10'000'000'000;
 
 // One rank's task.
 struct Part {
@@ -95,6 +97,16 @@ Parts MeasureTasks(int row, v1::Timeline::Rank& rank) {
   return parts;
 }
 
+// Whether some of `run` start long after all that came before them have ended.
+bool HasGap(const Parts& run) {
+  int64_t end = run[0].end();
+  for (const Part& part : run) {
+    if (part.start() - end > kLongestGapInRun) return true;
+    end = std::max(end, part.end());
+  }
+  return false;
+}
+
 // Which tasks of one name ran together. `parts` is sorted by start.
 std::vector<Parts> SplitIntoRuns(const Parts& parts) {
   std::map<int, size_t> counts;
@@ -105,7 +117,9 @@ std::vector<Parts> SplitIntoRuns(const Parts& parts) {
     runs[turn].push_back(part);
   }
   // Going by turns needs no common clock, but it does need every rank to have every run.
-  if (runs.size() * counts.size() == parts.size()) return runs;
+  if (runs.size() * counts.size() == parts.size() && std::ranges::none_of(runs, HasGap)) {
+    return runs;
+  }
   runs.clear();
   std::set<int> rows;
   int64_t end = INT64_MIN;

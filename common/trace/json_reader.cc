@@ -12,6 +12,7 @@
 #include "common/text/display.h"
 #include "common/trace/json_cursor.h"
 #include "common/trace/readers.h"
+#include "common/trace/timeline.h"
 
 namespace coord::trace {
 namespace {
@@ -181,6 +182,7 @@ class JsonReader {
 
   absl::Status NoTrace(bool whole) {
     recording_.notes.clear();
+    if (is_own_output_) return absl::NotFoundError("it is what --perfetto made of other traces");
     if (is_nsys_export_) {
       return absl::UnimplementedError("it is nsys's JSON; use nsys export --type sqlite");
     }
@@ -257,14 +259,16 @@ class JsonReader {
       window_.Skip(1);
       return ReadEvents();
     }
-    if (key == "host_name") {
+    if (key == "traceName") {
+      is_own_output_ = PeekValue() == kOwnTraceName;
+    } else if (key == "host_name") {
       recording_.host = ShortName(PeekValue());
     } else if (key == "rank" && depth == rank_depth_) {
       if (!absl::SimpleAtoi(PeekValue(), &recording_.rank)) recording_.rank = -1;
     } else if (key == "baseTimeNanoseconds") {
       base_time_ = ParseScaled(PeekValue(), 0);
     }
-    return true;
+    return !is_own_output_;
   }
 
   // Empty unless it is a string or a number, and whole.
@@ -463,6 +467,7 @@ class JsonReader {
   int64_t rank_depth_ = 0;  // That of the members of distributedInfo, while within it.
   bool has_events_ = false;
   bool is_nsys_export_ = false;
+  bool is_own_output_ = false;
   uint64_t wasted_ = 0;  // Bytes parsed in vain.
   size_t damage_notes_ = 0;
   Tally more_damage_;

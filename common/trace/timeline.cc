@@ -9,6 +9,7 @@
 
 #include "absl/numeric/int128.h"
 #include "absl/strings/str_join.h"
+#include "absl/time/time.h"
 #include "common/text/display.h"
 #include "common/text/host_list.h"
 #include "common/trace/analysis.h"
@@ -22,6 +23,8 @@ using Process = v1::ReducedTraces::Process;
 
 // PyTorch's base time is always a multiple of this, a quarter of a year.
 constexpr int64_t kBasePeriod = 7'889'238'000'000'000;
+// Longer than a profiler takes to write one stage's trace before the next stage starts.
+constexpr absl::Duration kLongestPause = absl::Minutes(10);
 
 struct HostFile {
   const HostTraces* from;
@@ -103,6 +106,7 @@ class Builder {
     SetClocks(files);
     std::vector<Interval> recorded;
     std::vector<Piece> pieces;
+    const std::set<int32_t> workers = WorkersRanks(files);
     for (const HostFile& source : files) {
       const File& file = *source.file;
       recorded.emplace_back(file.min_time_ns(), file.max_time_ns());
@@ -112,7 +116,10 @@ class Builder {
       timeline_.set_spans(timeline_.spans() + file.spans());
       for (Process& process : *source.file->mutable_processes()) {
         process.set_rank(std::max(process.rank(), -1));
-        process.set_driver(process.driver() && process.rank() < 0);
+        // A driver has no rank, unless it has inherited a RANK variable that a worker also has.
+        process.set_driver(process.driver() &&
+                           (process.rank() < 0 || workers.contains(process.rank())));
+        if (process.driver()) process.set_rank(-1);
         pieces.push_back({source, &process, Label(process, file), WorkOf(process)});
       }
     }
@@ -123,6 +130,7 @@ class Builder {
       Place(pieces[index]);
     }
     NoteLimits();
+    NoteRanksApart();
     Analyse(std::move(recorded), is_driver_, timeline_);
     return std::move(timeline_);
   }
@@ -172,6 +180,16 @@ class Builder {
       }
     }
     return files;
+  }
+
+  static std::set<int32_t> WorkersRanks(const std::vector<HostFile>& files) {
+    std::set<int32_t> ranks;
+    for (const HostFile& source : files) {
+      for (const Process& process : source.file->processes()) {
+        if (!process.driver() && process.group().empty()) ranks.insert(process.rank());
+      }
+    }
+    return ranks;
   }
 
   static std::string ShortHost(const std::string& name) { return name.substr(0, name.find('.')); }
@@ -225,6 +243,7 @@ class Builder {
       return !work || !piece.work || work->second <= piece.work->first;
     });
     if (lane == lanes_.end()) {
+      NoteSameProcess(piece);
       v1::Timeline::Rank& rank = *timeline_.add_ranks();
       rank.set_host(piece.source.host());
       rank.set_rank(piece.process->rank());
@@ -242,6 +261,33 @@ class Builder {
     rank.mutable_micro_batches()->MergeFrom(piece.process->micro_batches());
     *piece.process->mutable_micro_batches() = google::protobuf::RepeatedPtrField<v1::MicroBatch>();
     if (piece.process->micro_batches_merged()) merged_.insert(&rank);
+  }
+
+  void NoteSameProcess(const Piece& piece) {
+    for (const Lane& lane : lanes_) {
+      if (piece.source.host().empty() || lane.latest->process->name() != piece.process->name())
+        continue;
+      return Note(&piece.source, absl::StrCat("it records the same process at the same time as ",
+                                              lane.latest->source.file->path(),
+                                              ", so that rank counts twice; leave one out"));
+    }
+  }
+
+  void NoteRanksApart() {
+    std::vector<const v1::Timeline::Rank*> ranks;
+    for (const v1::Timeline::Rank& rank : timeline_.ranks()) ranks.push_back(&rank);
+    std::ranges::stable_sort(ranks, {}, &v1::Timeline::Rank::min_time_ns);
+    const v1::Timeline::Rank* last = nullptr;  // To end, of those before `rank`.
+    for (const v1::Timeline::Rank* rank : ranks) {
+      if (last != nullptr &&
+          absl::Nanoseconds(rank->min_time_ns() - last->max_time_ns()) > kLongestPause) {
+        return Note(nullptr,
+                    absl::StrCat(rank->files(0), " starts long after ", *last->files().rbegin(),
+                                 " ends, and no rank spans both; if they are of different runs or "
+                                 "clocks, the idle times and shares are wrong"));
+      }
+      if (last == nullptr || rank->max_time_ns() > last->max_time_ns()) last = rank;
+    }
   }
 
   void NoteLimits() {

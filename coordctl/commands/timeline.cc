@@ -1,5 +1,7 @@
 #include "common/trace/timeline.h"
 
+#include <sys/stat.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -55,6 +57,17 @@ void SayNotes(const v1::Timeline& timeline) {
     Say(NoteText(notes[index]));
   }
   if (notes.size() > kMostNotes) Say("-o json has ", Count(notes.size() - kMostNotes, "more note"));
+}
+
+// In "--html traces/*.json", the first trace stands where the output's name belongs.
+absl::Status CheckIsNoTrace(absl::string_view flag, const std::string& path) {
+  struct stat about;
+  if (stat(path.c_str(), &about) != 0 || !S_ISREG(about.st_mode)) return absl::OkStatus();
+  if (!absl::EndsWith(path, ".nsys-rep") && trace::ReduceTraces({path}, {}).files().empty()) {
+    return absl::OkStatus();
+  }
+  return absl::InvalidArgumentError(absl::StrCat(flag, " would overwrite the trace ", Quoted(path),
+                                                 "; name the file to write after ", flag));
 }
 
 absl::Status Save(const std::string& path, absl::string_view content) {
@@ -130,6 +143,8 @@ class Timeline : public Command {
       return absl::InvalidArgumentError("name some traces or their folder, or else give --job");
     if (job_ == 0 && !trace_directory_.empty())
       return absl::InvalidArgumentError("--trace-dir goes with --job");
+    RETURN_IF_ERROR(CheckIsNoTrace("--html", html_));
+    RETURN_IF_ERROR(CheckIsNoTrace("--perfetto", perfetto_));
     if (job_ != 0) RETURN_IF_ERROR(context.Connect({.job = job_}));
     ASSIGN_OR_RETURN(v1::Timeline timeline, Load(context.session));
     SayNotes(timeline);

@@ -13,6 +13,7 @@
 #include "common/ranktable/json.h"
 #include "common/text/display.h"
 #include "common/text/table.h"
+#include "common/trace/timeline.h"
 
 namespace coord {
 namespace {
@@ -115,7 +116,8 @@ std::string PerfettoTrace(const v1::Timeline& timeline) {
   const auto micros = [](int64_t nanoseconds) {
     return absl::StrFormat("%d.%03d", nanoseconds / 1000, nanoseconds % 1000);
   };
-  std::string json = absl::StrCat(R"({"baseTimeNanoseconds":)", base, R"(,"traceEvents":[)");
+  std::string json = absl::StrCat(R"({"traceName":")", trace::kOwnTraceName,
+                                  R"(","baseTimeNanoseconds":)", base, R"(,"traceEvents":[)");
   const char* separator = "\n";
   int pid = 0;
   const auto add = [&](int tid, absl::string_view name, const std::string& rest) {

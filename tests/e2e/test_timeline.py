@@ -303,6 +303,67 @@ def test_no_file_spoils_the_rest(local, tmp):
     assert (result.code, result.out) == (2, "") and "no trace could be read" in result.cause
 
 
+def write_rank(path, rank, *spans, pid=7):
+    """A made-up trace. Each span is a name, a start and an end, in seconds."""
+    events = [
+        {"ph": "X", "name": name, "pid": pid, "ts": start * 10**6, "dur": (end - start) * 10**6}
+        for name, start, end in spans
+    ]
+    trace = {"distributedInfo": {"rank": rank}, "host_name": "h", "traceEvents": events}
+    path.write_text(json.dumps(trace))
+
+
+@pytest.mark.parametrize("flag", ["--html", "--perfetto"])
+def test_output_overwrites_no_trace(local, tmp, flag):
+    for rank in (0, 1):
+        (tmp / f"{rank}.json").write_bytes(made_up_trace(rank=rank))
+    result = local.run("timeline", flag, "0.json", "1.json")
+    assert result.code == 2 and "would overwrite the trace '0.json'" in result.err
+    assert (tmp / "0.json").read_bytes() == made_up_trace()
+
+
+def test_its_own_output_is_not_taken_for_more_ranks(local, tmp):
+    (tmp / "run").mkdir()
+    (tmp / "run/0.json").write_bytes(made_up_trace())
+    first, again = (local.json("timeline", "run", "--perfetto", "run/all.json") for _ in range(2))
+    assert (again["ranks"], again["stages"]) == (first["ranks"], first["stages"])
+    assert [(note["file"], note["data_lost"]) for note in again["notes"]] == [
+        ("run/all.json", False)
+    ]
+
+
+def test_ranks_of_different_runs_do_not_wait_for_each_other(local, tmp):
+    write_rank(tmp / "a.json", 0, ("update_actor", 0, 10))
+    write_rank(tmp / "b.json", 1, ("update_actor", 3600, 3690))
+    timeline = local.json("timeline", "a.json", "b.json")
+    assert timeline["stages"][0]["runs"] == 2 and "straggler" not in timeline["stages"][0]
+    assert "b.json starts long after a.json ends" in timeline["notes"][0]["message"]
+
+
+def test_ranks_that_each_lack_another_step_are_paired_by_time(local, tmp):
+    write_rank(tmp / "a.json", 0, ("update_actor", 0, 10), ("update_actor", 100, 130))
+    write_rank(tmp / "b.json", 1, ("update_actor", 100, 110), ("update_actor", 200, 290))
+    timeline = local.json("timeline", "a.json", "b.json")
+    straggler = timeline["stages"][0]["straggler"]
+    assert (straggler["rank"], int(straggler["cost_ns"]), timeline["notes"]) == (0, 20e9, [])
+
+
+def test_a_driver_that_has_inherited_a_rank_is_no_straggler(local, tmp):
+    stages = ("gen", 0, 40), ("old_log_prob", 40, 50), ("update_actor", 50, 80)
+    write_rank(tmp / "driver.json", 0, *stages, pid=5)
+    for rank in (0, 1):
+        write_rank(tmp / f"{rank}.json", rank, ("update_actor", 51, 70))
+    timeline = local.json("timeline", "driver.json", "0.json", "1.json")
+    assert [rank["label"] for rank in timeline["ranks"]] == ["rank 0", "rank 1", "driver"]
+    assert not any("straggler" in stage for stage in timeline["stages"])
+
+
+def test_two_traces_of_one_process_are_pointed_out(local, tmp):
+    write_rank(tmp / "part.json", 0, ("update_actor", 0, 10))
+    write_rank(tmp / "whole.json", 0, ("update_actor", 0, 10), ("update_actor", 20, 30))
+    assert "that rank counts twice" in local.ok("timeline", "part.json", "whole.json").err
+
+
 def test_own_markers_stay_text(local, tmp):
     name = '生成 "<b>\x1b[2J'
     table = {"framework": "mine", "stages": [{"name": name, "stage_type": "ActorRollout"}]}
