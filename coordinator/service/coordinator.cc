@@ -19,6 +19,7 @@ Coordinator::Coordinator(EventLoop& loop, Store& store, const Options& options)
                   [this](Fleet::Member& member) {
                     Run::OnNodeConnected(member);
                     relays_.OnNodeConnected(member);
+                    room_.OnChanged();
                   },
               .disconnected =
                   [this](Fleet::Member& member) {
@@ -34,6 +35,7 @@ Coordinator::Coordinator(EventLoop& loop, Store& store, const Options& options)
                     for (auto& [id, follower] : followers_) follower.OnNodeLost(member);
                     relays_.OnNodeGone(member.name());
                     Run::OnNodeLost(member);
+                    room_.OnChanged();
                   },
               .task_status = std::bind_front(&Coordinator::OnTaskStatus, this),
               .described =
@@ -188,6 +190,7 @@ absl::StatusOr<v1::Node> Coordinator::RemoveNode(const Identity& caller, const s
   v1::Node node = member->node;
   fleet_.Remove(name);
   relays_.OnNodeGone(name);
+  room_.OnChanged();
   router_.EndRevokedCalls();
   return node;
 }

@@ -1,5 +1,6 @@
 #include "coordinator/service/supervisor.h"
 
+#include <algorithm>
 #include <csignal>
 
 #include "absl/time/clock.h"
@@ -18,6 +19,17 @@ namespace {
 constexpr absl::Duration kSaveRetryDelay = absl::Seconds(1);
 // A restart waits for room for this many node timeouts: by default, long enough for a reboot.
 constexpr int kRoomPatience = 20;
+
+// Whether one of the job's nodes is neither back nor lost, as after a restart of either daemon.
+bool AwaitsNodes(const Services& services, const v1::Job& job) {
+  const auto is_awaited = [&services](const v1::NodePlan& node) {
+    const Fleet::Member* member = services.fleet.Find(node.name());
+    if (member == nullptr) return false;
+    return member->node.state() == v1::NODE_STATE_DISCONNECTED ||
+           (member->node.state() == v1::NODE_STATE_DISCOVERING && !node.cards().empty());
+  };
+  return services.tether.empty() && std::ranges::any_of(job.plan().nodes(), is_awaited);
+}
 
 }  // namespace
 
@@ -94,12 +106,22 @@ void Supervisor::Enter(v1::Job next, std::optional<TaskBuilder> builder) {
 void Supervisor::Proceed(std::optional<TaskBuilder> builder) {
   reservation_.emplace(services_.room, job_);
   if (HasRun(job_.state())) return StartRun(std::move(builder));
-  if (job_.state() == v1::JOB_STATE_DIAGNOSING) return Diagnose();
+  const bool has_failed = job_.state() == v1::JOB_STATE_DIAGNOSING;
   if (const absl::Duration timeout = FromProto(job_.spec().timeout());
-      timeout > absl::ZeroDuration()) {
+      timeout > absl::ZeroDuration() && !has_failed) {
     timeout_timer_.Start(timeout - Age());
   }
   if (job_.state() == v1::JOB_STATE_RESTARTING) return AwaitRoom(/*needs_plan=*/true);
+  // A check would take such a node for faulty, and the on-failure command would run on another.
+  if (AwaitsNodes(services_, job_)) {
+    waiter_.emplace(services_.room, [this] {
+      if (AwaitsNodes(services_, job_)) return;
+      waiter_.reset();
+      Proceed();
+    });
+    return;
+  }
+  if (has_failed) return Diagnose();
   check_.emplace(services_, job_, *reservation_, std::bind_front(&Supervisor::OnPreflight, this));
 }
 

@@ -137,6 +137,36 @@ def test_a_restart_waits_for_room_across_a_restart_of_the_coordinator(cluster, t
     assert [cluster.run("wait", job).code for job in jobs] == [143, 0]
 
 
+@pytest.mark.parametrize("state", ["CHECKING", "DIAGNOSING"])
+def test_a_restart_of_the_coordinator_is_no_fault_of_the_hardware(empty_cluster, cards, state):
+    cluster = empty_cluster
+    cards.set("cards=4 stuck=1")
+    flags = ["--preflight"] if state == "CHECKING" else ["--max-restarts", 1]
+    script = "true" if state == "CHECKING" else "[ $COORD_ATTEMPT = 1 ]"
+    job = cluster.detach("--ranks-per-node", 2, *flags, "sh", "-c", script)
+    cluster.await_state(job, state)
+    cluster.coordd.kill()
+    cards.set("cards=4")
+    cluster.coordd.start()
+    cluster.await_nodes("n1", "READY")
+    cluster.ok("wait", job)
+    assert "hardware is to blame" not in cluster.ok("status", job).out
+
+
+def test_a_check_waits_for_a_node_only_until_it_is_lost(tmp):
+    cards = Cards(tmp / "cards", "nvidia", "cards=2 stuck=1")
+    with Cluster(tmp, "--node-timeout", "4s") as cluster:
+        job = cluster.add("n1", env=cards.env).detach("--preflight", "true")
+        cluster.coordd.kill()
+        cluster.agents["n1"].kill()
+        cluster.coordd.start()
+        cluster.await_nodes("n1", "LOST")
+        result = cluster.run("wait", job)
+        assert result.code == 125 and "n1: it is lost" in result.cause, result
+        cluster.agents["n1"].start()  # It ends the tests that were under way.
+        cluster.await_nodes("n1", "READY")
+
+
 def test_a_stall_names_the_rank_that_stands_out(cluster):
     script = "echo step 1; [ $RANK = 2 ] && { echo loading >&2; kill -STOP $$; }; sleep 300"
     shape = ["--nodes", 2, "--ranks-per-node", 2]
