@@ -64,8 +64,11 @@ absl::StatusOr<std::string> OwnCertificates::Maintain(rpc::Server& server,
   } else {
     RETURN_IF_ERROR(kept);
   }
-  RETURN_IF_ERROR(
-      WriteFileDurably(admin_path_, FormatCredentials({address, authority_.certificate, admin_})));
+  const absl::Status written =
+      WriteFileDurably(admin_path_, FormatCredentials({address, authority_.certificate, admin_}));
+  // The file has the key already, and a full disk must not keep the coordinator from its jobs.
+  if (!written.ok() && !kept.ok()) return written;
+  if (!written.ok()) LogWarning(written.message());
   timer_.Start(kTickInterval);
   return user;
 }

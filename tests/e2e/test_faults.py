@@ -66,6 +66,25 @@ def test_a_coordinator_with_a_full_disk_holds_what_it_cannot_store(four_hosts, t
     four_hosts.ok("launch", "true")
 
 
+def test_both_daemons_start_again_on_a_full_disk(four_hosts, tmp):
+    daemons = [four_hosts.coordd, four_hosts.agents["h1"]]
+    disks = [SmallDisk(daemon) for daemon in daemons]
+    four_hosts.await_nodes("h1", "READY")
+    job = four_hosts.detach("--hosts", "h1", *UNTIL_GO)
+    four_hosts.await_state(job, "RUNNING")
+    for daemon, disk in zip(daemons, disks):
+        daemon.kill()
+        disk.fill()
+        daemon.start()
+    four_hosts.coordd.await_log("admin.yaml.*No space")
+    four_hosts.await_nodes("h1", "READY")
+    assert four_hosts.state(job) == "RUNNING"
+    for disk in disks:
+        disk.empty()
+    (tmp / "go").touch()
+    four_hosts.ok("wait", job)
+
+
 def test_a_jump_of_the_wall_clock_moves_no_timeout(tmp):
     clock = Clock(tmp / "clock")
     with Cluster(tmp) as cluster:
