@@ -162,7 +162,7 @@ def test_a_check_waits_for_a_node_only_until_it_is_lost(tmp):
         cluster.coordd.start()
         cluster.await_nodes("n1", "LOST")
         result = cluster.run("wait", job)
-        assert result.code == 125 and "n1: it is lost" in result.cause, result
+        assert result.code == 125 and "unhealthy host: it is lost" in result.cause, result
         cluster.agents["n1"].start()  # It ends the tests that were under way.
         cluster.await_nodes("n1", "READY")
 
@@ -201,6 +201,20 @@ def test_the_cause_reaches_the_notification_as_text(cluster, tmp):
     assert told.startswith("url rank 0 on n1 exited with status 3") and "$(touch" in told
     cluster.ok("launch", "--on-failure", "touch injected", "true")
     assert not (tmp / "injected").exists()
+
+
+def test_a_job_whose_only_node_is_silent_moves_once_another_answers(tmp):
+    script = "[ $COORD_ATTEMPT = 1 ] || exec sleep 300"
+    with Cluster(tmp, "--node-timeout", "2s") as cluster:
+        job = cluster.add("n1").detach("--max-restarts", 1, "sh", "-c", script)
+        cluster.await_state(job, "RUNNING")
+        cluster.agents["n1"].kill()
+        cluster.await_state(job, "LOST")
+        cluster.add("n2").ok("wait", job)
+        assert list(placed(cluster, job)) == ["n2"]
+        assert "n1 stopped answering" in cluster.ok("status", job).out
+        cluster.agents["n1"].start()
+        cluster.agents["n1"].await_log("run 1-[0-9a-f]+ has ended")
 
 
 def test_a_frozen_agent_costs_an_attempt_and_its_ranks_are_stopped_later(tmp, pids):
