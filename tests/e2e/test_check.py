@@ -316,3 +316,19 @@ def test_a_slow_host_is_named(four_hosts, network):
     network.hosts[1].run(*"tc qdisc add dev eth0 root tbf rate 8mbit burst 8k latency 5s".split())
     report = check(four_hosts, "-b", "512K", "--max-bytes", "512K", "--iterations", "1")
     assert findings(report) == ["SLOW NODE h2"] and excluded(four_hosts) == []
+
+
+def test_what_a_user_can_make_an_agent_run_is_limited(empty_cluster):
+    user = empty_cluster.user("nobody")
+    empty_cluster.add("n1")
+    for flag in ["--max-bytes", "--min-bytes"]:
+        assert "only an admin may go past 64" in user.run("check", flag, "1G").err
+    script = ["sh", "-c", "sleep 300"]
+    checks = [user.start("check", "--", *script, cwd="/") for _ in range(16)]
+    for process in checks:
+        assert b"testing 1 host" in process.stderr.readline()
+    assert "at most 16 checks" in user.run("check", *SMALL).err
+    check(empty_cluster, *SMALL, code=0)
+    for process in checks:
+        process.terminate()
+    wait_until(lambda: user.run("check", *SMALL).code == 0, "there is room for another")
