@@ -54,7 +54,8 @@ def test_the_deb_from_installing_to_purging(host):
         """
         printf 'admin-user = ann\nadvertise = 127.0.0.1\n' >>/etc/coord/coordd.conf
         systemctl restart coordd
-        install -D -m 600 -o ann /var/lib/coordd/admin.yaml /home/ann/.config/coord/config.yaml
+        runuser -u ann -- mkdir -p /home/ann/.config/coord
+        install -m 600 -o ann /var/lib/coordd/admin.yaml /home/ann/.config/coord/config.yaml
         install -m 600 /var/lib/coordd/join-token /etc/coord/
         echo 'join = 127.0.0.1:7410' >>/etc/coord/agent.conf
         systemctl enable --now coord-agent
