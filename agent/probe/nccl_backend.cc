@@ -5,6 +5,7 @@
 #include <bit>
 #include <cstdlib>
 
+#include "absl/strings/match.h"
 #include "agent/discovery/worker/shared_function.h"
 #include "agent/probe/backend.h"
 #include "agent/probe/nccl_api.h"
@@ -49,8 +50,14 @@ v1::ProbeOutcome OutcomeOfCuda(int result) {
   }
 }
 
-v1::ProbeOutcome OutcomeOfNccl(int result) {
+v1::ProbeOutcome OutcomeOfNccl(int result, absl::string_view last_error) {
   if (result == nccl::kRemoteError) return v1::PROBE_OUTCOME_PEER_FAILED;
+  // NCCL has the same codes for these as for a broken card or network.
+  for (const char* words : {"driver version is insufficient", "no kernel image", "out of memory",
+                            "Failed to CUDA calloc", "shared memory segment",
+                            "Cannot allocate memory", "Too many open files"}) {
+    if (absl::StrContains(last_error, words)) return v1::PROBE_OUTCOME_SETUP_ERROR;
+  }
   return result == nccl::kInvalidArgument || result == nccl::kInvalidUsage
              ? v1::PROBE_OUTCOME_SETUP_ERROR
              : v1::PROBE_OUTCOME_LIBRARY_ERROR;
@@ -195,7 +202,7 @@ class NcclBackend : public Backend {
     if (result == nccl::kSuccess) return absl::OkStatus();
     if (result == kNoSuchFunction) return NoSuchFunction(function);
     const std::string last = TextFrom(nccl_.library, "ncclGetLastError", comm_);
-    return Failure(OutcomeOfNccl(result), function, ": ",
+    return Failure(OutcomeOfNccl(result, last), function, ": ",
                    TextFrom(nccl_.library, "ncclGetErrorString", result), last.empty() ? "" : ": ",
                    last);
   }

@@ -95,6 +95,10 @@ int cuMemcpyDtoH_v2(void* to, cuda::DevicePointer from, size_t bytes) {
 
 const char* ncclGetErrorString(int) { return "an error of the stand-in"; }
 
+const char* ncclGetLastError(nccl::Comm) {
+  return Host().Number("shm_full", 0) == 0 ? "" : "Error while creating shared memory segment";
+}
+
 int ncclGetVersion(int* version) {
   *version = 22105;
   return nccl::kSuccess;
@@ -106,6 +110,7 @@ int ncclGetUniqueId(nccl::UniqueId* id) {
 
 int ncclCommInitRank(nccl::Comm*, int ranks, nccl::UniqueId id, int rank) {
   Log("INFO", "joining");
+  if (Host().Number("shm_full", 0) != 0) return nccl::kSystemError;
   return JoinGroup(id.bytes, rank, ranks) ? nccl::kSuccess : nccl::kInvalidUsage;
 }
 
