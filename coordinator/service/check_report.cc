@@ -142,7 +142,8 @@ class Reporter {
                  : "";
     }
     const std::vector<const v1::CheckTest*> failures = FailuresOf(found);
-    if (found.verdict == v1::VERDICT_FLAKY && failures.size() < kLeastFlakyFailures)
+    const size_t faults = std::ranges::count_if(failures, ShowsFault, &v1::CheckTest::outcome);
+    if (found.verdict == v1::VERDICT_FLAKY && faults < kLeastFlakyFailures)
       return "too few of its tests failed; --level full runs more";
     const absl::Duration timeout = FromProto(sweep.timeout());
     const bool is_hasty =
@@ -155,6 +156,17 @@ class Reporter {
         return "the fault may be only on the network that --interface names";
     }
     return "";
+  }
+
+  // Tests go by index, and a driver closes the gap that a card leaves when its agent restarts.
+  bool HasOtherCardsNow(const Subject& subject) const {
+    const Fleet::Member* member = services_.fleet.Find(subject.name);
+    if (member == nullptr) return false;
+    const auto& cards = member->topology.cards();
+    return std::ranges::any_of(subject.cards, [&](const v1::CardIdentity& tested) {
+      const auto card = std::ranges::find(cards, tested.index(), &v1::Card::index);
+      return card == cards.end() || (!card->bus_id().empty() && card->bus_id() != tested.bus_id());
+    });
   }
 
   static v1::Sweep WithTimeoutOf(const v1::Sweep& other, v1::Sweep sweep) {
@@ -174,6 +186,8 @@ class Reporter {
     const size_t cap = is_host ? host_cap_ : card_cap_;
 
     std::string obstacle = DoubtAboutTests(found, subject);
+    if (obstacle.empty() && HasOtherCardsNow(subject))
+      obstacle = "the host's cards changed during the check; check it again";
     if (obstacle.empty() && used + targets.size() > cap) {
       obstacle = absl::StrCat("one check quarantines at most ",
                               Count(cap, is_host ? "host" : "card"), " here; use coordctl drain");

@@ -6,6 +6,11 @@
 
 namespace coord {
 
+// The test ran, and failed.
+inline bool ShowsFault(v1::TestOutcome outcome) {
+  return outcome > v1::TEST_OUTCOME_PASSED && outcome < v1::TEST_OUTCOME_NOT_SET_UP;
+}
+
 // The planner's hosts are `subjects`.
 google::protobuf::RepeatedPtrField<v1::HostCards> PlacesOf(const diagnosis::Group& units,
                                                            const diagnosis::Layout& layout,

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from harness.cards import Cards
-from harness.cluster import finish
+from harness.cluster import Cluster, finish
 from harness.mpi import build_sum
 from harness.processes import wait_until
 
@@ -197,6 +197,29 @@ def test_a_host_that_is_lost_under_test_is_named_and_no_other(four_hosts, networ
     four_hosts.agents["h3"].close()
     report = json.loads(finish(process).out)
     assert findings(report) == ["UNHEALTHY NODE h3"] and list(good(report)) == ["h1", "h2", "h4"]
+
+
+def test_a_host_without_room_for_shared_memory_is_not_called_dead(empty_cluster):
+    add_host(empty_cluster, "n1", "cards=2 shm_full=1")
+    add_host(empty_cluster, "n2", "cards=1")
+    report = check(empty_cluster, *SMALL, "--level", "quick", code=2)
+    assert findings(report) == ["ENVIRONMENT GROUP n1:0 n1:1"] and excluded(empty_cluster) == []
+
+
+def test_a_card_that_takes_over_a_faulty_ones_index_is_not_quarantined(tmp):
+    with Cluster(tmp, "--node-timeout", "4s") as cluster:
+        cards = add_host(cluster, "n1", "cards=2 wrong_alone=0")
+        add_host(cluster, "n2", "cards=2 stuck=0", "ascend")  # It keeps the check going.
+        process = cluster.start("check", "-o", "json", *SMALL)
+        assert any(b"round 3" in line for line in process.stderr)
+        cluster.agents["n1"].kill()
+        cluster.await_nodes("n1", "DISCONNECTED")
+        cards.set("host=1 cards=2 ids=1")
+        cluster.agents["n1"].start()
+        cluster.await_nodes("n1", "READY")
+        cluster.agents["n2"].close()
+        report = json.loads(finish(process).out)
+        assert findings(report)[0] == "WRONG CARD n1:0" and excluded(cluster) == []
 
 
 def test_a_missing_library_is_named_before_any_test(empty_cluster):
