@@ -80,13 +80,14 @@ class Surveyor {
 
   // Of `card`, or else of the host itself. A retest is for finding out whether a fault has gone.
   bool HasFault(const NodeView& view, const v1::Card* card) {
+    const bool is_retest = view.use_excluded && !rules_.waits_for_cards;
     std::vector<std::string> faults;
     for (const v1::HealthProblem& problem : view.topology->health()) {
       if (problem.has_card() != (card != nullptr) || problem.severity() < v1::SEVERITY_WARNING ||
           (card != nullptr && problem.card().index() != card->index())) {
         continue;
       }
-      if (IsFault(problem) && (Holds(problem) || !view.use_excluded)) {
+      if (IsFault(problem) && (Holds(problem) || !is_retest)) {
         faults.push_back(problem.summary());
       } else {
         report_.add_notes(absl::StrCat(view.name(), card == nullptr ? "" : " card ",

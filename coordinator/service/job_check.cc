@@ -1,7 +1,10 @@
 #include "coordinator/service/job_check.h"
 
+#include <algorithm>
+
 #include "common/probe/findings.h"
 #include "common/text/display.h"
+#include "coordinator/service/check_report.h"
 #include "coordinator/service/check_run.h"
 
 namespace coord {
@@ -25,6 +28,20 @@ CheckOrder OrderFor(const v1::Job& job, const Room::Reservation& own) {
   return order;
 }
 
+// A small job has too few partners to show which part is at fault, but a spare is the better bet.
+void SuspectAllOf(const v1::Finding& finding, const v1::CheckReport& report,
+                  Inspection& inspection) {
+  const auto shows_fault = [&](const v1::CheckTest& test) {
+    return ShowsFault(test.outcome()) && std::ranges::count(finding.tests(), test.id()) > 0;
+  };
+  if (finding.nodes_size() > 2 || std::ranges::none_of(report.tests(), shows_fault)) return;
+  if (finding.nodes_size() == 2 || finding.cards().empty()) {
+    std::ranges::copy(finding.nodes(), std::back_inserter(inspection.suspect_nodes));
+  } else {
+    std::ranges::copy(finding.cards(), std::back_inserter(inspection.suspect_cards));
+  }
+}
+
 Inspection Inspect(const absl::StatusOr<v1::CheckReport>& report) {
   if (!report.ok()) return {.doubt = std::string(report.status().message())};
   Inspection inspection;
@@ -34,6 +51,7 @@ Inspection Inspect(const absl::StatusOr<v1::CheckReport>& report) {
   for (const v1::Finding& finding : report->findings()) {
     if (finding.verdict() >= v1::VERDICT_INCONCLUSIVE || finding.kind() == v1::FINDING_KIND_GROUP) {
       doubts.push_back(probe::Describe(finding));
+      SuspectAllOf(finding, *report, inspection);
       continue;
     }
     inspection.findings.push_back(probe::Describe(finding) +

@@ -248,8 +248,13 @@ void Supervisor::Avoid(const Inspection& inspection) {
 void Supervisor::OnPreflight(const Inspection& inspection) {
   if (inspection.findings.empty() && inspection.doubt.empty())
     return AwaitRoom(/*needs_plan=*/false);
-  if (inspection.suspect_cards.empty() && inspection.suspect_nodes.empty())
+  // A second failure without a culprit is likely the set-up's, and would follow the job anywhere.
+  const bool has_culprit = !inspection.findings.empty();
+  if ((inspection.suspect_cards.empty() && inspection.suspect_nodes.empty()) ||
+      (!has_culprit && !suspects_.doubt.empty())) {
     return Fail(v1::JOB_STATE_FAILED, "its hardware did not pass the preflight check", &inspection);
+  }
+  if (!has_culprit) suspects_.doubt = inspection.doubt;
   Avoid(inspection);
   absl::StatusOr<v1::Job> next = PlaceAgain(/*avoid_suspects=*/true);
   if (!next.ok()) {
@@ -258,7 +263,8 @@ void Supervisor::OnPreflight(const Inspection& inspection) {
                              next.status().message()),
                 &inspection);
   }
-  next->add_notes("the preflight check moved the job: " + JoinSome(inspection.findings, "; ", 4));
+  next->add_notes("the preflight check moved the job: " +
+                  (has_culprit ? JoinSome(inspection.findings, "; ", 4) : inspection.doubt));
   Enter(*std::move(next));
 }
 

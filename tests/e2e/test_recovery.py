@@ -94,6 +94,42 @@ def test_preflight_swaps_a_bad_card_or_refuses_to_start(empty_cluster, cards, tm
     assert "The hardware is to blame" in result.cause and not (tmp / "ran").exists()
 
 
+def test_a_pair_that_fails_without_a_culprit_is_left_for_spares(empty_cluster, cards):
+    cards.set("cards=4 dead=1")
+    on_card_1 = "case $CUDA_VISIBLE_DEVICES in *GPU-00000001*) exit 1;; esac"
+    for job, flags in enumerate([["--max-restarts", 1], ["--preflight"]], 1):
+        empty_cluster.ok("launch", "--ranks-per-node", 2, *flags, "sh", "-c", on_card_1)
+        assert placed(empty_cluster, job) == {"n1": [2, 3]}
+    cards.set("cards=4 dead=0-3")
+    result = empty_cluster.run("launch", "--ranks-per-node", 2, "--preflight", "true")
+    assert result.code == 125 and "did not pass the preflight check" in result.cause, result
+    assert "quarantined" not in empty_cluster.ok("health").out
+
+
+def test_a_preflight_outlasts_a_restart_of_the_coordinator(empty_cluster, cards):
+    cluster, agent = empty_cluster, empty_cluster.agents["n1"].process
+    agent.send_signal(signal.SIGSTOP)
+    job = cluster.detach("--ranks-per-node", 1, "--preflight", "true")
+    cluster.coordd.kill()
+    cluster.coordd.start()
+    cluster.await_nodes("n1", "DISCONNECTED")
+    agent.send_signal(signal.SIGCONT)
+    cluster.ok("wait", job)
+
+
+def test_a_preflight_heeds_an_xid_that_comes_while_it_runs(empty_cluster, tmp):
+    cluster, log = empty_cluster, tmp / "kern"
+    log.touch()
+    cards = Cards(tmp / "cards", "nvidia", "cards=2 call_ms=500")
+    cluster.add("n1", "--kernel-log", log, env=cards.env)
+    job = cluster.detach("--ranks-per-node", 1, "--preflight", "true")
+    log.write_text("NVRM: Xid (PCI:0000:a0:00): 48, text\n")
+    wait_until(lambda: "quarantined" in cluster.run("health").out, "the Xid is seen")
+    cards.set("cards=2")
+    cluster.ok("wait", job)
+    assert placed(cluster, job) == {"n1": [1]}
+
+
 def test_attempts_follow_each_other_and_keep_their_output(either):
     result = either.ok("launch", "--cards", "none", "--max-restarts", 3, "sh", "-c", FAIL_TWICE)
     lines = [f"[0] try {attempt} of 3\n" for attempt in range(3)]
