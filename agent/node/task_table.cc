@@ -101,7 +101,10 @@ void TaskTable::Obey(v1::TaskOrder order) {
     report_(task.status());
   }
 
-  if (task.status().ended()) return;
+  if (task.status().ended()) {
+    if (known && order.goal() == v1::TaskOrder::GOAL_KILL) report_(task.status());
+    return;
+  }
   if (task.has_executor()) {
     if (order.goal() == v1::TaskOrder::GOAL_STOP) task.Send(spool::Order::kStop);
     if (order.goal() == v1::TaskOrder::GOAL_STOP_AFTER_FAILURE)

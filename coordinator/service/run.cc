@@ -69,6 +69,11 @@ Run::~Run() {
     if (job().tasks(i).ended()) continue;
     for (const v1::Card& card : node.cards())
       member->stray_cards[job().run_id()].push_back(card.index());
+    // The answer frees them. The task may have ended after the job did, or never have begun.
+    v1::CoordinatorMessage message;
+    message.mutable_order()->set_run_id(job().run_id());
+    message.mutable_order()->set_goal(v1::TaskOrder::GOAL_KILL);
+    member->Send(message);
   }
 }
 

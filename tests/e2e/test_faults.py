@@ -3,6 +3,7 @@ import shutil
 import signal
 
 from harness.campaign import Campaign
+from harness.cards import Cards
 from harness.cluster import Cluster, finish
 from harness.faults import Clock, SmallDisk, cut_power
 from harness.processes import read_pids, wait_until
@@ -83,6 +84,22 @@ def test_both_daemons_start_again_on_a_full_disk(four_hosts, tmp):
         disk.empty()
     (tmp / "go").touch()
     four_hosts.ok("wait", job)
+
+
+def test_cards_are_freed_though_their_task_ended_after_its_job(network, tmp):
+    with Cluster(tmp, host=network.head) as cluster:
+        cards = Cards(tmp / "cards", "nvidia", "cards=2")
+        cluster.add("h1", host=network.hosts[0], env=cards.env)
+        disk = SmallDisk(cluster.coordd)
+        cluster.await_nodes("h1", "READY")
+        job = cluster.detach(*UNTIL_GO)
+        cluster.await_state(job, "RUNNING")
+        disk.fill()
+        assert cluster.run("stop", "--force", job).code == 2
+        cluster.agents["h1"].await_log(f"run {job}-\\w+ has ended")
+        disk.empty()
+        cluster.await_state(job, "STOPPED")
+        wait_until(lambda: cluster.json("nodes")["nodes"][0]["free_cards"] == 2, "they are free")
 
 
 def test_a_jump_of_the_wall_clock_moves_no_timeout(tmp):
