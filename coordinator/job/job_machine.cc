@@ -113,12 +113,6 @@ void JobMachine::SetSilent(int node, bool silent, Instant now, absl::Duration pa
   Settle();
 }
 
-void JobMachine::GiveUpOnNodes() {
-  if (state() != v1::JOB_STATE_LOST || !MayRestart(job_)) return;
-  BeginStopping(v1::JOB_STATE_FAILED, "a node went silent");
-  Finish();
-}
-
 bool JobMachine::IsSplit() const { return silent_count_ > 0 && silent_count_ < job_.tasks_size(); }
 
 void JobMachine::MarkSilent(int node, bool silent) {

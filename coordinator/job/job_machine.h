@@ -32,8 +32,6 @@ class JobMachine {
   // Silent means for longer than the node timeout. If some nodes are and others are not, a job that
   // can restart gives up on them once that has lasted for `patience`.
   void SetSilent(int node, bool silent, Instant now, absl::Duration patience);
-  // For a job that is lost, once it is known that the coordinator is not the one that is cut off.
-  void GiveUpOnNodes();
   // `force` ends the job without waiting for its nodes.
   void Stop(const std::string& reason, bool kill, bool force);
   // To be called at deadline().

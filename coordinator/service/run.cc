@@ -1,15 +1,9 @@
 #include "coordinator/service/run.h"
 
 #include <algorithm>
-#include <utility>
-
-#include "coordinator/job/attempts.h"
 
 namespace coord {
 namespace {
-
-// A heartbeat is due every tick.
-constexpr int kLateTicks = 3;
 
 JobMachine::Instant Now() { return std::chrono::steady_clock::now(); }
 
@@ -37,15 +31,14 @@ void ForEachSeat(Fleet::Member& member, const std::function<void(Fleet::Seat)>& 
 
 }  // namespace
 
-Run::Run(EventLoop& loop, Fleet& fleet, v1::Job job, std::optional<TaskBuilder> builder, Ages ages,
-         Observer observer)
+Run::Run(EventLoop& loop, Fleet& fleet, v1::Job job, std::optional<TaskBuilder> builder,
+         Ages ages, Observer observer)
     : fleet_(fleet),
       ordered_(Now() - absl::ToChronoNanoseconds(ages.run)),
       machine_(std::move(job), Now(), ages.job),
       builder_(std::move(builder)),
       observer_(std::move(observer)),
-      timer_(loop, [this] { Apply([this] { machine_.OnTime(Now()); }); }),
-      lost_timer_(loop, [this] { ListenForOthers(); }) {
+      timer_(loop, [this] { Apply([this] { machine_.OnTime(Now()); }); }) {
   for (int i = 0; i < this->job().tasks_size(); ++i) {
     const v1::NodePlan& node = this->job().plan().nodes(i);
     Fleet::Member* member = fleet_.Find(node.name());
@@ -57,7 +50,6 @@ Run::Run(EventLoop& loop, Fleet& fleet, v1::Job job, std::optional<TaskBuilder> 
       machine_.SetSilent(i, true, Now(), fleet_.node_timeout());
   }
   if (machine_.deadline() || IsFinal(machine_.state())) timer_.Start(absl::ZeroDuration());
-  WatchIfLost();
 }
 
 Run::~Run() {
@@ -83,7 +75,6 @@ void Run::Apply(const std::function<void()>& event) {
   const bool for_good = job().stop().for_good();
   event();
   if (const auto deadline = machine_.deadline()) timer_.Start(absl::FromChrono(*deadline - Now()));
-  if (machine_.state() != state) WatchIfLost();
   if (machine_.goal() != goal) {
     for (int i = 0; i < job().tasks_size(); ++i) SendOrder(i);
   }
@@ -124,25 +115,6 @@ void Run::JoinFences(int node_index, rpc::FenceStream stream) {
 void Run::SetSilent(int node_index, bool silent) {
   const absl::Duration patience = silent ? fleet_.node_timeout() / 2 : fleet_.node_timeout();
   Apply([&] { machine_.SetSilent(node_index, silent, Now(), patience); });
-}
-
-void Run::WatchIfLost() {
-  heard_others_ = false;
-  lost_timer_.Cancel();
-  if (machine_.state() == v1::JOB_STATE_LOST) lost_timer_.Start(absl::ZeroDuration());
-}
-
-// A job with no node left to compare with, such as a job of one, goes by the rest of the cluster.
-void Run::ListenForOthers() {
-  if (!MayRestart(job())) return;
-  const bool heard = std::ranges::any_of(fleet_.members(), [this](const auto& entry) {
-    const Fleet::Member& member = entry.second;
-    return member.control && member.silent_ticks < kLateTicks &&
-           !member.seats.contains(job().run_id());
-  });
-  if (std::exchange(heard_others_, heard) && heard)
-    return Apply([this] { machine_.GiveUpOnNodes(); });
-  lost_timer_.Start(fleet_.node_timeout());
 }
 
 void Run::OnNodeConnected(Fleet::Member& member) {

@@ -26,8 +26,8 @@ class Run {
   };
 
   // Sends each node its order. Without a `builder`, a task that has yet to start fails.
-  Run(EventLoop& loop, Fleet& fleet, v1::Job job, std::optional<TaskBuilder> builder, Ages ages,
-      Observer observer);
+  Run(EventLoop& loop, Fleet& fleet, v1::Job job, std::optional<TaskBuilder> builder,
+      Ages ages, Observer observer);
   Run(const Run&) = delete;
   ~Run();
 
@@ -50,8 +50,6 @@ class Run {
   void Apply(const std::function<void()>& event);
   void SetSilent(int node_index, bool silent);
   void SendOrder(int node_index);
-  void WatchIfLost();
-  void ListenForOthers();
 
   Fleet& fleet_;
   const JobMachine::Instant ordered_;
@@ -60,8 +58,6 @@ class Run {
   const Observer observer_;
   std::optional<FenceHub> fences_;
   Timer timer_;
-  Timer lost_timer_;
-  bool heard_others_ = false;  // When `lost_timer_` last fired.
 };
 
 }  // namespace coord

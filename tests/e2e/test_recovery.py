@@ -239,20 +239,6 @@ def test_the_cause_reaches_the_notification_as_text(cluster, tmp):
     assert not (tmp / "injected").exists()
 
 
-def test_a_job_whose_only_node_is_silent_moves_once_another_answers(tmp):
-    script = "[ $COORD_ATTEMPT = 1 ] || exec sleep 300"
-    with Cluster(tmp, "--node-timeout", "2s") as cluster:
-        job = cluster.add("n1").detach("--max-restarts", 1, "sh", "-c", script)
-        cluster.await_state(job, "RUNNING")
-        cluster.agents["n1"].kill()
-        cluster.await_state(job, "LOST")
-        cluster.add("n2").ok("wait", job)
-        assert list(placed(cluster, job)) == ["n2"]
-        assert "n1 stopped answering" in cluster.ok("status", job).out
-        cluster.agents["n1"].start()
-        cluster.agents["n1"].await_log("run 1-[0-9a-f]+ has ended")
-
-
 def test_a_frozen_agent_costs_an_attempt_and_its_ranks_are_stopped_later(tmp, pids):
     script = f"[ $COORD_ATTEMPT = 1 ] || {{ touch {pids}/$RANK-$$; exec sleep 300; }}"
     with Cluster(tmp, "--node-timeout", "4s") as cluster:
