@@ -39,7 +39,9 @@ void AssignBlame(v1::Job& job, absl::Span<const NodeHealth> nodes, const Inspect
     for (const v1::HealthProblem& problem : nodes[i].topology->health()) {
       if (!Concerns(problem, node)) continue;
       // A fault may well be noticed late, but a job gets no hardware that has one already.
-      const bool is_fault = problem.severity() == v1::SEVERITY_FAULT;
+      // A driver is often slow for a moment when a job ends, so that counts only if it lasts.
+      const bool is_fault =
+          IsFault(problem) && (problem.code() != kDriverFault || inspection != nullptr);
       if (!is_fault && !Holds(problem) && problem.last_seen_ns() < began_ns) continue;
       (is_fault ? faults : remarks)
           .push_back(absl::StrCat(Place(problem, node), ": ", problem.summary()));

@@ -27,9 +27,6 @@ constexpr double kSlowShareOnCpus = 0.5;
 constexpr absl::Duration kGrace = absl::Seconds(1);
 constexpr absl::Duration kOwnTestTimeout = absl::Minutes(5);
 constexpr absl::Duration kTimeForSetupScripts = absl::Minutes(5);
-// Time for an agent to come back and find its cards, or to be lost.
-constexpr int kNodeTimeoutsForAgents = 3;
-constexpr absl::Duration kLookAgainAfter = absl::Milliseconds(100);
 
 absl::Status CheckRequest(const v1::CheckRequest& request) {
   const v1::Sweep& sweep = request.sweep();
@@ -41,16 +38,6 @@ absl::Status CheckRequest(const v1::CheckRequest& request) {
     return absl::InvalidArgumentError("there is no such level or sweep");
   }
   return probe::CheckSweep(sweep);
-}
-
-// As after a restart of coordd or of an agent, which is no fault of the job's hardware.
-bool AwaitsAgents(Fleet& fleet, const v1::JobSpec& spec) {
-  return std::ranges::any_of(spec.hosts(), [&](const std::string& name) {
-    const Fleet::Member* member = fleet.Find(name);
-    return member != nullptr &&
-           (member->node.state() == v1::NODE_STATE_DISCONNECTED ||
-            (member->node.state() == v1::NODE_STATE_DISCOVERING && !spec.no_cards()));
-  });
 }
 
 const char* WordsFor(diagnosis::Planner::Stage stage) {
@@ -81,11 +68,6 @@ CheckRun::CheckRun(const Services& services, CheckOrder order, Listener listener
       order_(std::move(order)),
       listener_(std::move(listener)),
       begin_timer_(services.loop, [this] {
-        const absl::Duration waited = absl::FromChrono(std::chrono::steady_clock::now() - began_);
-        if (order_.job != 0 && waited < kNodeTimeoutsForAgents * services_.fleet.node_timeout() &&
-            AwaitsAgents(services_.fleet, order_.request.launch().spec())) {
-          return begin_timer_.Start(kLookAgainAfter);
-        }
         if (const absl::Status status = Begin(); !status.ok()) return Finish(status);
         order_.is_own_test() || subjects_.empty() ? OnLibrariesLoaded() : StartBatch();
       }) {
@@ -222,7 +204,7 @@ void CheckRun::OnLibrariesLoaded() {
     finding.set_kind(finding.nodes_size() == 1 ? v1::FINDING_KIND_NODE : v1::FINDING_KIND_GROUP);
     finding.set_verdict(v1::VERDICT_ENVIRONMENT);
     finding.set_summary(cause);
-    finding.set_action(order_.is_callers()
+    finding.set_action(order_.is_callers() || order_.job != 0
                            ? "not tested"
                            : "not tested; to use a job's own libraries, give its -f or -e");
     Tell(probe::Describe(finding));

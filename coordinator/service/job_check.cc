@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "common/job/environment.h"
+#include "common/job/environment_rules.h"
 #include "common/probe/findings.h"
 #include "common/text/display.h"
 #include "coordinator/service/check_report.h"
@@ -26,6 +28,23 @@ CheckOrder OrderFor(const v1::Job& job, const Room::Reservation& own) {
     spec.set_no_cards(node.cards().empty());
   }
   return order;
+}
+
+// Findings from before the first test name none.
+bool LacksLibraries(const v1::CheckReport& report) {
+  return std::ranges::any_of(report.findings(), [](const v1::Finding& finding) {
+    return finding.verdict() == v1::VERDICT_ENVIRONMENT && finding.tests().empty();
+  });
+}
+
+void BorrowEnvironment(const v1::Job& job, const v1::LaunchRequest& request, CheckOrder& order) {
+  order.caller = job.user();
+  v1::LaunchRequest& launch = *order.request.mutable_launch();
+  launch.set_upload(request.upload());
+  v1::Program& program = *launch.mutable_program() = request.program();
+  AddVariable(*program.mutable_variables(), v1::ORIGIN_DEFAULT, kJobCommandVariable,
+              program.arguments(0));
+  program.clear_arguments();
 }
 
 // A small job has too few partners to show which part is at fault, but a spare is the better bet.
@@ -68,14 +87,20 @@ Inspection Inspect(const absl::StatusOr<v1::CheckReport>& report) {
 
 }  // namespace
 
-JobCheck::JobCheck(const Services& services, const v1::Job& job, const Room::Reservation& own,
-                   std::function<void(Inspection)> done)
-    : run_(std::make_unique<CheckRun>(
-          services, OrderFor(job, own),
-          CheckRun::Listener{
-              .done = [done = std::move(done)](const absl::StatusOr<v1::CheckReport>& report) {
-                done(Inspect(report));
-              }})) {}
+JobCheck::JobCheck(const Services& services, const v1::Job& job, const v1::LaunchRequest* request,
+                   const Room::Reservation& own, std::function<void(Inspection)> done) {
+  using Report = absl::StatusOr<v1::CheckReport>;
+  const auto conclude = [done = std::move(done)](const Report& report) { done(Inspect(report)); };
+  const auto conclude_or_retry = [=, this, &services, &job, &own](const Report& report) {
+    if (request == nullptr || !report.ok() || !LacksLibraries(*report)) return conclude(report);
+    CheckOrder order = OrderFor(job, own);
+    BorrowEnvironment(job, *request, order);
+    run_ = std::make_unique<CheckRun>(services, std::move(order),
+                                      CheckRun::Listener{.done = conclude});
+  };
+  run_ = std::make_unique<CheckRun>(services, OrderFor(job, own),
+                                    CheckRun::Listener{.done = conclude_or_retry});
+}
 
 JobCheck::~JobCheck() = default;
 

@@ -24,7 +24,11 @@ Errand::Order OrderNotification(Fleet& fleet, const v1::Job& job,
   spec.set_use_excluded(true);
   *spec.mutable_timeout() = ToProto(kTimeout);
   *spec.mutable_grace() = ToProto(kGrace);
-  // One of the job's own nodes, and if possible not the one that failed. With none, any will do.
+  // One of the job's own nodes, and if possible not the one that failed. With none, any
+  // that the job itself might have had will do.
+  *spec.mutable_hosts() = request.spec().hosts();
+  *spec.mutable_exclude() = request.spec().exclude();
+  *spec.mutable_labels() = request.spec().labels();
   for (const v1::NodePlan& node : job.plan().nodes()) {
     const Fleet::Member* member = fleet.Find(node.name());
     if (member == nullptr || member->node.state() != v1::NODE_STATE_READY) continue;

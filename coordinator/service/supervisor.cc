@@ -31,6 +31,19 @@ bool AwaitsNodes(const Services& services, const v1::Job& job) {
   return services.tether.empty() && std::ranges::any_of(job.plan().nodes(), is_awaited);
 }
 
+// As when an admin has drained some of it during a check.
+bool HoldsExcluded(const Services& services, const v1::Job& job) {
+  const auto is_affected = [&services](const v1::NodePlan& node) {
+    const Fleet::Member* member = services.fleet.Find(node.name());
+    return member == nullptr || !member->topology.excluded().empty() ||
+           std::ranges::any_of(member->topology.cards(), [&node](const v1::Card& card) {
+             return !card.excluded().empty() &&
+                    std::ranges::count(node.cards(), card.index(), &v1::Card::index) > 0;
+           });
+  };
+  return !job.spec().use_excluded() && std::ranges::any_of(job.plan().nodes(), is_affected);
+}
+
 }  // namespace
 
 Supervisor::Supervisor(const Services& services, v1::Job job,
@@ -122,7 +135,17 @@ void Supervisor::Proceed(std::optional<TaskBuilder> builder) {
     return;
   }
   if (has_failed) return Diagnose();
-  check_.emplace(services_, job_, *reservation_, std::bind_front(&Supervisor::OnPreflight, this));
+  Check(std::bind_front(&Supervisor::OnPreflight, this));
+}
+
+void Supervisor::Check(std::function<void(const Inspection&)> done) {
+  check_.emplace(services_, job_, request_.get(), *reservation_,
+                 [this, done = std::move(done)](const Inspection& inspection) {
+                   if (!AwaitsNodes(services_, job_)) return done(inspection);
+                   // An agent has gone meanwhile, which says nothing yet about its host.
+                   check_.reset();
+                   Proceed();
+                 });
 }
 
 absl::Status Supervisor::Stop(const std::string& reason, bool kill, bool force) {
@@ -209,7 +232,7 @@ void Supervisor::Diagnose() {
   const bool is_open = job_.cause().blame() != v1::BLAME_HARDWARE && !job_.stop().for_good() &&
                        job_.spec().max_restarts() > 0;
   if (!is_open) return Notify();
-  check_.emplace(services_, job_, *reservation_, [this](const Inspection& inspection) {
+  Check([this](const Inspection& inspection) {
     Blame(job_, &inspection);
     Avoid(inspection);
     Notify();
@@ -247,7 +270,7 @@ void Supervisor::Avoid(const Inspection& inspection) {
 
 void Supervisor::OnPreflight(const Inspection& inspection) {
   if (inspection.findings.empty() && inspection.doubt.empty())
-    return AwaitRoom(/*needs_plan=*/false);
+    return AwaitRoom(/*needs_plan=*/HoldsExcluded(services_, job_));
   // A second failure without a culprit is likely the set-up's, and would follow the job anywhere.
   const bool has_culprit = !inspection.findings.empty();
   if ((inspection.suspect_cards.empty() && inspection.suspect_nodes.empty()) ||

@@ -48,6 +48,7 @@ class Supervisor {
   void Fail(v1::JobState final_state, const std::string& reason, const Inspection* inspection);
   void Blame(v1::Job& job, const Inspection* inspection) const;
 
+  void Check(std::function<void(const Inspection&)> done);
   void Diagnose();
   void Notify();
   void Conclude();

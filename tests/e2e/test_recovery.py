@@ -1,5 +1,6 @@
 """Restarts, blame, preflight checks, stalls and notifications."""
 import re
+import shutil
 import signal
 
 import pytest
@@ -128,6 +129,28 @@ def test_a_preflight_heeds_an_xid_that_comes_while_it_runs(empty_cluster, tmp):
     cards.set("cards=2")
     cluster.ok("wait", job)
     assert placed(cluster, job) == {"n1": [1]}
+
+
+def test_preflight_uses_the_jobs_libraries_if_the_agent_has_none(empty_cluster, tmp):
+    cards = Cards(tmp / "cards", "nvidia", "cards=4 wrong=1")
+    (tmp / "driver").mkdir()
+    shutil.copy(cards.env["LD_LIBRARY_PATH"] / "libnvidia-ml.so.1", tmp / "driver")
+    empty_cluster.add("n1", env={**cards.env, "LD_LIBRARY_PATH": tmp / "driver"})
+    own = [word for name, value in cards.env.items() for word in ("-e", f"{name}={value}")]
+    empty_cluster.ok("launch", "--preflight", "--ranks-per-node", 3, *own, "true")
+    assert placed(empty_cluster, 1) == {"n1": [0, 2, 3]}
+    assert "quarantined" not in empty_cluster.run("health").out
+
+
+def test_a_card_that_is_drained_during_a_preflight_is_not_used(empty_cluster, cards):
+    agent = empty_cluster.agents["n1"].process
+    agent.send_signal(signal.SIGSTOP)
+    job = empty_cluster.detach("--preflight", "--ranks-per-node", 1, "true")
+    [card] = placed(empty_cluster, job)["n1"]
+    empty_cluster.ok("drain", "n1", "--cards", card)
+    agent.send_signal(signal.SIGCONT)
+    empty_cluster.ok("wait", job)
+    assert placed(empty_cluster, job)["n1"] != [card]
 
 
 def test_attempts_follow_each_other_and_keep_their_output(either):
