@@ -6,6 +6,7 @@
 #include <set>
 #include <string>
 
+#include "absl/strings/match.h"
 #include "common/trace/markers.h"
 
 namespace coord::trace {
@@ -23,6 +24,7 @@ struct Part {
   const v1::StageTask* task = nullptr;
   int64_t busy = 0;        // In micro-batches.
   bool pipelined = false;  // It ran one backward straight after another.
+  bool cut = false;        // Some of what it did may be lost with the end of its file.
 
   int64_t start() const { return task->start_ns(); }
   int64_t duration() const { return task->duration_ns(); }
@@ -69,8 +71,73 @@ std::vector<Interval> WorkOf(const v1::Timeline::Rank& rank) {
   return work;
 }
 
+// What is left of a file that is cut off.
+struct Cut {
+  Interval turn;           // From its start to that of the rank's next file.
+  int64_t tasks_end = 0;   // Up to when it shows every task,
+  int64_t passes_end = 0;  // and every micro-batch.
+
+  bool Holds(int64_t time) const { return turn.first <= time && time < turn.second; }
+};
+using Cuts = std::vector<Cut>;
+using PassStarts = std::map<v1::MicroBatch::Kind, std::vector<int64_t>>;
+
+PassStarts SortedPassStarts(const v1::Timeline& timeline) {
+  PassStarts starts;
+  for (const v1::Timeline::Rank& rank : timeline.ranks()) {
+    for (const auto& batch : rank.micro_batches()) starts[batch.kind()].push_back(batch.start_ns());
+  }
+  for (auto& [kind, times] : starts) std::ranges::sort(times);
+  return starts;
+}
+
+Cut MeasureCut(const v1::Timeline::Rank& rank, Interval turn, const PassStarts& starts) {
+  Cut cut = {turn, turn.first, INT64_MAX};
+  for (const v1::StageTask& task : rank.tasks()) {
+    if (cut.Holds(task.start_ns())) cut.tasks_end = std::max(cut.tasks_end, TimeOf(task).second);
+  }
+  // Profilers write one thread after another, so forwards and backwards may stop at different
+  // times. A kind that the file lacks is missed from when any rank has one.
+  for (const auto& [kind, times] : starts) {
+    const auto first = std::ranges::lower_bound(times, turn.first);
+    int64_t end = first == times.end() ? INT64_MAX : *first;
+    for (const v1::MicroBatch& batch : rank.micro_batches()) {
+      if (batch.kind() == kind && cut.Holds(batch.start_ns())) end = TimeOf(batch).second;
+    }
+    cut.passes_end = std::min(cut.passes_end, end);
+  }
+  return cut;
+}
+
+// For each row. `recorded` is in the order in which the rows list their files.
+std::vector<Cuts> FindCuts(const std::vector<Interval>& recorded, const v1::Timeline& timeline) {
+  std::set<std::pair<std::string, std::string>> cut_files;
+  for (const v1::TraceNote& note : timeline.notes()) {
+    if (absl::StartsWith(note.message(), "the file is cut off") ||
+        absl::StartsWith(note.message(), "skipped the rest")) {
+      cut_files.emplace(note.host(), note.file());
+    }
+  }
+  const PassStarts starts = cut_files.empty() ? PassStarts() : SortedPassStarts(timeline);
+  std::vector<Cuts> all;
+  auto range = recorded.begin();
+  for (const v1::Timeline::Rank& rank : timeline.ranks()) {
+    Cuts& cuts = all.emplace_back();
+    const auto begin = range;
+    for (const std::string& file : rank.files()) {
+      Interval turn = {(range++)->first, INT64_MAX};
+      if (!cut_files.contains({rank.host(), file}) && !cut_files.contains({"", file})) continue;
+      std::for_each_n(begin, rank.files_size(), [&turn](const Interval& other) {
+        if (other.first > turn.first) turn.second = std::min(turn.second, other.first);
+      });
+      cuts.push_back(MeasureCut(rank, turn, starts));
+    }
+  }
+  return all;
+}
+
 // Also sets the rank's bubble time.
-Parts MeasureTasks(int row, v1::Timeline::Rank& rank) {
+Parts MeasureTasks(int row, const Cuts& cuts, v1::Timeline::Rank& rank) {
   Parts parts;
   int64_t whole = 0;
   int64_t busy = 0;
@@ -85,11 +152,15 @@ Parts MeasureTasks(int row, v1::Timeline::Rank& rank) {
       const bool backward = batch->kind() == v1::MicroBatch::BACKWARD;
       part.pipelined |= std::exchange(after_backward, backward) && backward;
     }
-    if (!passes.empty()) whole = Plus(whole, work.second - work.first);
-    part.busy = Covered(std::move(passes), work);
+    Interval known = work;
+    const auto cut = std::ranges::find_if(cuts, [&](const Cut& c) { return c.Holds(work.first); });
+    if (cut != cuts.end()) known.second = std::clamp(cut->passes_end, work.first, work.second);
+    if (!passes.empty()) whole = Plus(whole, known.second - known.first);
+    part.busy = Covered(std::move(passes), known);
     busy = Plus(busy, part.busy);
     if (rank.tasks().empty()) break;
     part.task = &rank.tasks(static_cast<int>(parts.size()));
+    part.cut = cut != cuts.end() && (part.task->from_path() || cut->passes_end <= work.second);
     parts.push_back(part);
   }
   rank.set_bubble_ns(whole - busy);
@@ -156,7 +227,12 @@ int64_t MedianOfOthers(std::vector<Item> items, Value value) {
   return std::invoke(value, *middle);
 }
 
-void BlameRun(const Parts& run, std::map<int, v1::Timeline::Straggler>& stragglers) {
+void BlameRun(Parts run, std::map<int, v1::Timeline::Straggler>& stragglers) {
+  // A marker's own times outlast a cut, and are all that counts in a stage without micro-batches.
+  const bool has_passes = std::ranges::any_of(run, [](const Part& part) { return part.busy > 0; });
+  std::erase_if(run, [has_passes](const Part& part) {
+    return part.cut && (has_passes || part.task->from_path());
+  });
   if (run.size() < 2) return;
   // A pipeline's first stage always ends last. The one that holds it up is the one that works most.
   const bool pipelined = std::ranges::any_of(run, &Part::pipelined) &&
@@ -219,19 +295,26 @@ void AddStage(const std::string& name, const Parts& parts, int64_t job_time,
 }
 
 // Returns the job's time.
-int64_t SetIdleTimes(std::vector<Interval> recorded, v1::Timeline& timeline) {
+int64_t SetIdleTimes(const std::vector<Interval>& recorded, const std::vector<Cuts>& cuts,
+                     v1::Timeline& timeline) {
   Interval window = {INT64_MAX, INT64_MIN};
   for (const v1::Timeline::Rank& rank : timeline.ranks()) {
     for (const auto& [start, end] : WorkOf(rank)) {
       window = {std::min(window.first, start), std::max(window.second, end)};
     }
   }
-  const int64_t job_time = Covered(std::move(recorded), window);
-  for (v1::Timeline::Rank& rank : *timeline.mutable_ranks()) {
+  const int64_t job_time = Covered(recorded, window);
+  for (int row = 0; row < timeline.ranks_size(); ++row) {
+    v1::Timeline::Rank& rank = *timeline.mutable_ranks(row);
     std::vector<Interval> work = WorkOf(rank);
     if (work.empty()) continue;
-    rank.set_idle_ns(std::max<int64_t>(0, job_time - Covered(std::move(work))));
-    rank.set_idle_share(Share(rank.idle_ns(), job_time));
+    int64_t known = job_time;
+    for (const Cut& cut : cuts[row]) {
+      known -= Covered(recorded, {std::max(cut.tasks_end, window.first),
+                                  std::min(cut.turn.second, window.second)});
+    }
+    rank.set_idle_ns(std::max<int64_t>(0, known - Covered(std::move(work))));
+    rank.set_idle_share(Share(rank.idle_ns(), known));
   }
   return job_time;
 }
@@ -240,11 +323,15 @@ int64_t SetIdleTimes(std::vector<Interval> recorded, v1::Timeline& timeline) {
 
 void Analyse(std::vector<Interval> recorded, const std::vector<bool>& is_driver,
              v1::Timeline& timeline) {
-  const int64_t job_time = SetIdleTimes(std::move(recorded), timeline);
+  const std::vector<Cuts> cuts = FindCuts(recorded, timeline);
+  std::ranges::sort(recorded);  // Once, and not for each cut.
+  const int64_t job_time = SetIdleTimes(recorded, cuts, timeline);
   Parts all;
   std::set<std::string> workers_types;
   for (int row = 0; row < timeline.ranks_size(); ++row) {
-    for (const Part& part : MeasureTasks(row, *timeline.mutable_ranks(row))) {
+    v1::Timeline::Rank& rank = *timeline.mutable_ranks(row);
+    if (!cuts[row].empty()) rank.mutable_label()->append(" (cut off)");
+    for (const Part& part : MeasureTasks(row, cuts[row], rank)) {
       all.push_back(part);
       if (!is_driver[row]) workers_types.insert(part.task->stage_type());
     }

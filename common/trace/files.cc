@@ -108,10 +108,15 @@ class Finder {
           names, [](const std::string& name) { return RE2::FullMatch(name, *kNotWorthSearching); });
     }
     const std::set<std::string> present(names.begin(), names.end());
+    const auto is_database = [&path](const std::string& name) {
+      struct stat about;
+      return IsAscendDatabase(name) && stat(absl::StrCat(path, "/", name).c_str(), &about) == 0 &&
+             S_ISREG(about.st_mode);
+    };
     // Ascend's profiler leaves raw data and other views of the same run beside its trace.
     if (present.contains(kAscendOutput)) {
       std::erase_if(names, IsAscendRawData);
-    } else if (std::ranges::any_of(names, IsAscendDatabase)) {
+    } else if (std::ranges::any_of(names, is_database)) {
       std::erase_if(
           names, [](const std::string& name) { return IsTraceView(name) || IsAscendReport(name); });
     } else if (std::ranges::any_of(names, IsTraceView)) {

@@ -21,8 +21,6 @@ constexpr size_t kWindowBytes = 256 << 10;  // Stays in a core's cache.
 constexpr size_t kLookAhead = 4 << 10;
 constexpr size_t kMaxDamageNotes = 5;
 constexpr int kMicroseconds = 3;  // As a power of ten of nanoseconds.
-// Earlier times, before 2001, count from a base and not from the Unix epoch.
-constexpr int64_t kEarliestUnixTime = 1'000'000'000'000'000'000;
 
 // The part of the input that is in memory.
 class Window {
@@ -449,8 +447,7 @@ class JsonReader {
     }
     recording_.NoteUnfinished("", unfinished);
     recording_.base_time = base_time_.value_or(0);
-    recording_.base_time_lost =
-        base_may_be_lost && !base_time_ && recording_.min_time < kEarliestUnixTime;
+    recording_.base_time_lost = base_may_be_lost && !base_time_;
   }
 
   Window window_;

@@ -8,9 +8,24 @@
 namespace coord::trace {
 namespace {
 
+constexpr int64_t kSecond = 1'000'000'000;
+// A longer span may have a garbage time, and must not take the operators in it along when it goes.
+constexpr int64_t kLongestCover = 3600 * kSecond;
+
 bool Covers(const Span& span) {
+  if (span.end - span.start > kLongestCover) return false;
   return span.IsOp() || span.role == Role::kAutograd || span.role == Role::kForward ||
          span.role == Role::kOptimizer;
+}
+
+// Counts a span into `stretch` if it lies in or next to it. A long span stays alone, since it would
+// otherwise hide where the others are.
+bool Extend(Span& stretch, int64_t start, int64_t end) {
+  if (stretch.role != Role::kNone || stretch.number == INT32_MAX) return false;
+  if (stretch.number == 1 && stretch.end - stretch.start > kSecond) return false;
+  if (start < stretch.start - kSecond || end > stretch.end + kSecond) return false;
+  stretch = {std::min(stretch.start, start), std::max(stretch.end, end), stretch.number + 1};
+  return true;
 }
 
 template <typename Map>
@@ -30,6 +45,12 @@ bool Recording::Add(const Meaning& meaning, absl::string_view pid, absl::string_
   ++spans;
   min_time = std::min(min_time, start);
   max_time = std::max(max_time, end);
+  // Spans without a role say when the file has spans, and how many, so that strays can be found.
+  Spans& stretches = processes[""].threads["all"].spans;
+  if (stretches.empty() || !Extend(stretches.back(), start, end)) {
+    stretches.push_back({start, end, 1, Role::kNone});
+    Charge(1);
+  }
   if (meaning.role == Role::kNone && meaning.backends == 0) return true;
   Thread& thread = ThreadOf(pid, tid);
   thread.backends |= meaning.backends;

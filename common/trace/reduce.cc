@@ -1,6 +1,7 @@
 #include "common/trace/reduce.h"
 
 #include <sched.h>
+#include <unistd.h>
 #include <zlib.h>
 
 #include <algorithm>
@@ -8,7 +9,10 @@
 #include <chrono>
 #include <cstring>
 #include <future>
+#include <map>
 #include <memory>
+#include <set>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -29,6 +33,14 @@ constexpr absl::string_view kSqliteMagic = "SQLite format 3";
 // Traces shrink to between a tenth and a fiftieth.
 constexpr uint64_t kMaxExpansion = 500;
 constexpr uint64_t kFreeExpansionBytes = 64 * kMiB;
+
+// Earlier times, before 2001, count from a base and not from the Unix epoch.
+constexpr int64_t kEarliestUnixTime = 1'000'000'000'000'000'000;
+
+constexpr int64_t kMinute = 60'000'000'000;
+constexpr int64_t kHour = 60 * kMinute;
+// Strays are at most a tenth of a file's spans, and over ten times the others' length from them.
+constexpr int64_t kStrayRatio = 10;
 
 // A file's bytes, unpacked if it is gzipped.
 class Input {
@@ -89,9 +101,100 @@ void AddNote(const std::string& path, const Note& note, v1::ReducedTraces& trace
   added.set_data_lost(note.data_lost);
 }
 
+// Spans that no pause of over a minute parts.
+struct Cluster {
+  Span time;
+  uint64_t spans = 0;
+  bool marked = false;  // It has a stage or a step.
+};
+
+// `stretches` are the recording's, and its stages and steps.
+std::vector<Cluster> FindClusters(Spans stretches) {
+  Sort(stretches);
+  std::vector<Cluster> clusters;
+  for (const Span& stretch : stretches) {
+    if (clusters.empty() || stretch.start - clusters.back().time.end > kMinute) {
+      clusters.push_back({stretch});
+    }
+    Cluster& cluster = clusters.back();
+    cluster.time.end = std::max(cluster.time.end, stretch.end);
+    cluster.marked |= stretch.role != Role::kNone;
+    if (stretch.role == Role::kNone) cluster.spans += stretch.number;
+  }
+  return clusters;
+}
+
+// Widens `body` to hold `other`, unless that takes over `least` and is out of all proportion.
+bool Absorb(Span& body, const Span& other, int64_t least) {
+  const int64_t reach = std::max(body.start - other.start, other.end - body.end);
+  if (reach > least && reach / kStrayRatio > body.end - body.start) return false;
+  body = {std::min(body.start, other.start), std::max(body.end, other.end)};
+  return true;
+}
+
+// The time of all clusters of over `few` spans, or of the largest, and of those near them.
+Span FindBody(const std::vector<Cluster>& clusters, uint64_t few) {
+  auto first = std::ranges::max_element(clusters, {}, &Cluster::spans);
+  auto last = first;
+  for (auto cluster = clusters.begin(); cluster != clusters.end(); ++cluster) {
+    if (cluster->spans <= few) continue;
+    first = std::min(first, cluster);
+    last = std::max(last, cluster);
+  }
+  Span body = {first->time.start, last->time.end};
+  const auto absorb = [&body](const Cluster& cluster) {
+    const int64_t length = cluster.time.end - cluster.time.start;
+    return Absorb(body, cluster.time, length + (cluster.marked ? kHour : kMinute));
+  };
+  while (true) {
+    if (first != clusters.begin() && absorb(first[-1])) {
+      --first;
+    } else if (last + 1 != clusters.end() && absorb(last[1])) {
+      ++last;
+    } else {
+      return body;
+    }
+  }
+}
+
+// Profilers write a few spans with zero or garbage for a time. Also takes out the stretches.
+void DropStrays(Recording& recording) {
+  const auto erase_if = [&recording](auto unwanted) {
+    for (auto& [pid, process] : recording.processes) {
+      for (auto& [tid, thread] : process.threads) std::erase_if(thread.spans, unwanted);
+    }
+  };
+  Spans stretches;
+  Spans overlong;  // Either end of one of these may be the stray.
+  Spans counted;
+  erase_if([&](const Span& span) {
+    if (span.role == Role::kStage || span.role == Role::kStep) stretches.push_back(span);
+    if (span.role != Role::kNone) return false;
+    (span.number == 1 && span.end - span.start > kHour ? overlong : stretches).push_back(span);
+    counted.push_back(span);
+    return true;
+  });
+  if (stretches.empty()) return;
+  const uint64_t few = std::max<uint64_t>(1, recording.spans / kStrayRatio);
+  Span body = FindBody(FindClusters(std::move(stretches)), few);
+  Sort(overlong);
+  for (const Span& span : overlong) Absorb(body, span, kHour);
+
+  uint64_t strays = 0;
+  for (const Span& span : counted) strays += body.Holds(span) ? 0 : span.number;
+  if (strays == 0 || strays > few || 2 * strays >= recording.spans) return;
+  erase_if([&body](const Span& span) { return !body.Holds(span); });
+  recording.spans -= strays;
+  recording.min_time = body.start;
+  recording.max_time = body.end;
+  recording.notes.push_back({"", absl::StrCat("skipped ", Count(strays, "span"),
+                                              " with a stray time, far from all the others")});
+}
+
 // `status` is the reader's.
 v1::ReducedTraces Summarise(const FoundFile& found, uint64_t bytes, absl::Status status,
                             Recording& recording, const Markers& markers) {
+  if (status.ok()) DropStrays(recording);
   if (status.ok() && recording.spans == 0) {
     status = absl::DataLossError("it holds no spans");
   } else if (status.ok() &&
@@ -117,7 +220,7 @@ v1::ReducedTraces Summarise(const FoundFile& found, uint64_t bytes, absl::Status
   file.set_spans(recording.spans);
   file.set_min_time_ns(recording.min_time + recording.base_time);
   file.set_max_time_ns(recording.max_time + recording.base_time);
-  file.set_base_time_lost(recording.base_time_lost);
+  file.set_base_time_lost(recording.base_time_lost && recording.min_time < kEarliestUnixTime);
   AddProcesses(recording, facts, markers, file);
   return traces;
 }
@@ -157,14 +260,9 @@ int UsableCpus() {
   return std::min(CPU_COUNT(&cpus), kMaxDefaultThreads);
 }
 
-}  // namespace
-
-v1::ReducedTraces ReduceTraces(absl::Span<const std::string> paths, const ReduceOptions& options) {
-  return ReduceFiles(FindTraceFiles(paths, {}), options);
-}
-
-v1::ReducedTraces ReduceFiles(absl::Span<const FoundFile> files, const ReduceOptions& options) {
-  const Markers markers(options.markers);
+// One result for each file.
+std::vector<v1::ReducedTraces> ReduceEach(absl::Span<const FoundFile> files, const Markers& markers,
+                                          const ReduceOptions& options) {
   std::vector<v1::ReducedTraces> results(files.size());
   std::atomic<size_t> next = 0;
   std::atomic<uint64_t> files_done = 0;
@@ -187,7 +285,63 @@ v1::ReducedTraces ReduceFiles(absl::Span<const FoundFile> files, const ReduceOpt
     }
     worker.get();
   }
+  return results;
+}
 
+// The search passes over the trace_view.json beside an Ascend database. Where no database of a
+// folder could be read, this adds that file to the database's result.
+void ReplaceBadDatabases(absl::Span<const FoundFile> files, const Markers& markers,
+                         const ReduceOptions& options, std::vector<v1::ReducedTraces>& results) {
+  std::map<std::string, size_t> bad;  // By folder.
+  std::set<std::string> served;
+  for (size_t index = 0; index < files.size(); ++index) {
+    const std::string& path = files[index].path;
+    const std::string folder = path.substr(0, path.rfind('/') + 1);
+    const std::string name = path.substr(folder.size());
+    const bool is_database = absl::StartsWith(name, "ascend_") && absl::StrContains(name, ".db");
+    if (is_database && results[index].files().empty()) {
+      if (!files[index].named) bad.emplace(folder, index);
+    } else if (is_database || absl::StartsWith(name, "trace_view.json")) {
+      served.insert(folder);
+    }
+  }
+  std::vector<FoundFile> views;
+  std::vector<size_t> databases;
+  for (const auto& [folder, index] : bad) {
+    std::string path = folder + "trace_view.json";
+    if (access(path.c_str(), F_OK) != 0) path += ".gz";
+    if (served.contains(folder) || access(path.c_str(), F_OK) != 0) continue;
+    for (FoundFile& view : FindTraceFiles({path}, {})) {
+      views.push_back(std::move(view));
+      databases.push_back(index);
+    }
+  }
+  std::vector<v1::ReducedTraces> read = ReduceEach(views, markers, options);
+  for (size_t index = 0; index < read.size(); ++index) {
+    v1::ReducedTraces& result = results[databases[index]];
+    for (v1::ReducedTraces::File& file : *read[index].mutable_files()) {
+      for (v1::TraceNote& note : *result.mutable_notes()) note.set_data_lost(false);
+      result.mutable_notes()->rbegin()->mutable_message()->append(
+          "; read the trace_view.json beside it instead");
+      if (file.processes_size() == 1 && file.processes(0).rank() < 0) {
+        file.mutable_processes(0)->set_rank(
+            ReadPathFacts(files[databases[index]].path, markers).rank);
+      }
+    }
+    result.MergeFrom(read[index]);
+  }
+}
+
+}  // namespace
+
+v1::ReducedTraces ReduceTraces(absl::Span<const std::string> paths, const ReduceOptions& options) {
+  return ReduceFiles(FindTraceFiles(paths, {}), options);
+}
+
+v1::ReducedTraces ReduceFiles(absl::Span<const FoundFile> files, const ReduceOptions& options) {
+  const Markers markers(options.markers);
+  std::vector<v1::ReducedTraces> results = ReduceEach(files, markers, options);
+  ReplaceBadDatabases(files, markers, options, results);
   v1::ReducedTraces all;
   for (v1::ReducedTraces& result : results) {
     for (auto& file : *result.mutable_files()) *all.add_files() = std::move(file);

@@ -104,12 +104,10 @@ class Builder {
     GatherNotes(hosts);
     std::vector<HostFile> files = DistinctFiles(hosts);
     SetClocks(files);
-    std::vector<Interval> recorded;
     std::vector<Piece> pieces;
     const std::set<int32_t> workers = WorkersRanks(files);
     for (const HostFile& source : files) {
       const File& file = *source.file;
-      recorded.emplace_back(file.min_time_ns(), file.max_time_ns());
       Widen(timeline_, file, timeline_.files() == 0);
       timeline_.set_files(timeline_.files() + 1);
       timeline_.set_bytes(timeline_.bytes() + file.bytes());
@@ -131,6 +129,10 @@ class Builder {
     }
     NoteLimits();
     NoteRanksApart();
+    std::vector<Interval> recorded;  // In the order in which the rows list their files.
+    for (const std::vector<Interval>& ranges : recorded_) {
+      recorded.insert(recorded.end(), ranges.begin(), ranges.end());
+    }
     Analyse(std::move(recorded), is_driver_, timeline_);
     return std::move(timeline_);
   }
@@ -251,12 +253,15 @@ class Builder {
       if (!lanes_.empty()) absl::StrAppend(rank.mutable_label(), " (", lanes_.size() + 1, ")");
       rank.set_clock_offset_ns(piece.source.from->clock_offset_ns);
       is_driver_.push_back(piece.process->driver());
-      lane = lanes_.insert(lanes_.end(), {&rank, &piece});
+      lane = lanes_.insert(lanes_.end(), {&rank, &piece, recorded_.size()});
+      recorded_.emplace_back();
     }
     lane->latest = &piece;
     v1::Timeline::Rank& rank = *lane->rank;
     Widen(rank, *piece.source.file, rank.files().empty());
     rank.add_files(piece.source.file->path());
+    recorded_[lane->row].emplace_back(piece.source.file->min_time_ns(),
+                                      piece.source.file->max_time_ns());
     rank.mutable_tasks()->MergeFrom(piece.process->tasks());
     rank.mutable_micro_batches()->MergeFrom(piece.process->micro_batches());
     *piece.process->mutable_micro_batches() = google::protobuf::RepeatedPtrField<v1::MicroBatch>();
@@ -310,11 +315,13 @@ class Builder {
   struct Lane {
     v1::Timeline::Rank* rank;
     const Piece* latest;
+    size_t row;
   };
 
   v1::Timeline timeline_;
   std::vector<Lane> lanes_;  // The rows of the rank that is being placed.
   std::vector<bool> is_driver_;
+  std::vector<std::vector<Interval>> recorded_;  // Of each row's files.
   std::set<const v1::Timeline::Rank*> merged_;
 };
 

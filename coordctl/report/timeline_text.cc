@@ -10,6 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/strip.h"
 #include "common/ranktable/json.h"
 #include "common/text/display.h"
 #include "common/text/table.h"
@@ -32,9 +33,11 @@ std::string Time(int64_t nanoseconds) {
 
 std::string Percent(double share) { return absl::StrFormat("%.0f%%", 100 * share); }
 
-std::string RankName(const v1::Timeline::Rank& rank) {
-  return rank.host().empty() ? rank.label() : absl::StrCat(rank.label(), " on ", rank.host());
+std::string RankName(absl::string_view label, absl::string_view host) {
+  return absl::StrCat(label, host.empty() ? "" : " on ", host);
 }
+
+std::string RankName(const v1::Timeline::Rank& rank) { return RankName(rank.label(), rank.host()); }
 
 std::string Heading(const v1::Timeline& timeline) {
   std::set<std::string> hosts;
@@ -97,10 +100,24 @@ std::string Ranks(const v1::Timeline& timeline) {
   return text;
 }
 
+// The table of ranks may have no room for them.
+std::string CutRanks(const v1::Timeline& timeline) {
+  std::vector<std::string> names;
+  for (const v1::Timeline::Rank& rank : timeline.ranks()) {
+    absl::string_view label = rank.label();
+    if (absl::ConsumeSuffix(&label, " (cut off)"))
+      names.push_back(Printable(RankName(label, rank.host())));
+  }
+  if (names.empty()) return "";
+  return absl::StrCat("\nCut off: ", JoinSome(names),
+                      ". Idle and bubble are of the time that a trace covers.\n");
+}
+
 }  // namespace
 
 std::string TimelineText(const v1::Timeline& timeline) {
-  return absl::StrCat(Heading(timeline), "\n", Stages(timeline), "\n", Ranks(timeline));
+  return absl::StrCat(Heading(timeline), "\n", Stages(timeline), "\n", Ranks(timeline),
+                      CutRanks(timeline));
 }
 
 std::string NoteText(const v1::TraceNote& note) {

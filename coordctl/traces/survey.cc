@@ -62,7 +62,8 @@ void TraceSurvey::AddListing(size_t node, const v1::TraceReport::Found& found) {
   nodes_[node].host_name = found.host_name();
   ++listings_;
   for (const v1::TraceFile& file : found.files()) {
-    Entry& entry = entries_[{file.path(), file.size(), file.written_ns(), file.ends_crc(), file.problem()}];
+    Entry& entry =
+        entries_[{file.path(), file.size(), file.written_ns(), file.ends_crc(), file.problem()}];
     if (entry.seen_by.empty()) entry.listed = file;
     entry.seen_by.push_back(node);
   }
@@ -75,7 +76,8 @@ std::map<std::string, v1::TraceOrder> TraceSurvey::ShareOut() {
   }
   // Those with the least choice first, and then the largest.
   std::ranges::sort(unread, {}, [](const Entry* entry) {
-    return std::tuple(entry->seen_by.size(), ~entry->listed.size(), absl::string_view(entry->listed.path()));
+    return std::tuple(entry->seen_by.size(), ~entry->listed.size(),
+                      absl::string_view(entry->listed.path()));
   });
   std::vector<uint64_t> loads(nodes_.size());
   std::map<std::string, v1::TraceOrder> orders;
@@ -99,11 +101,19 @@ void TraceSurvey::AddResults(size_t node, v1::ReducedTraces& reduced) {
     entry.read = true;
     by_path[Printable(entry.listed.path())] = &entry.result;
   }
+  const auto result_of = [&by_path](const std::string& path) -> v1::ReducedTraces* {
+    if (by_path.contains(path)) return by_path[path];
+    // What was not asked for has been read in place of a bad Ascend database beside it.
+    const std::string database = path.substr(0, path.rfind('/') + 1) + "ascend_";
+    const auto beside = by_path.lower_bound(database);
+    return beside != by_path.end() && beside->first.starts_with(database) ? beside->second
+                                                                          : nullptr;
+  };
   for (v1::ReducedTraces::File& file : *reduced.mutable_files()) {
-    if (by_path.contains(file.path())) by_path[file.path()]->add_files()->Swap(&file);
+    if (v1::ReducedTraces* result = result_of(file.path())) result->add_files()->Swap(&file);
   }
   for (const v1::TraceNote& note : reduced.notes()) {
-    if (by_path.contains(note.file())) *by_path[note.file()]->add_notes() = note;
+    if (v1::ReducedTraces* result = result_of(note.file())) *result->add_notes() = note;
   }
 }
 
@@ -114,8 +124,10 @@ void TraceSurvey::DropEarlierStates() {
     if (entry.result.files().empty() || entry.result.files(0).processes().empty()) continue;
     const v1::ReducedTraces::File& file = entry.result.files(0);
     const v1::ReducedTraces::Process& process = file.processes(0);
-    const int64_t start = process.tasks().empty() ? file.min_time_ns() : process.tasks(0).start_ns();
-    Entry* earlier = std::exchange(largest[{file.path(), file.host(), process.rank(), start}], &entry);
+    const int64_t start =
+        process.tasks().empty() ? file.min_time_ns() : process.tasks(0).start_ns();
+    Entry* earlier =
+        std::exchange(largest[{file.path(), file.host(), process.rank(), start}], &entry);
     if (earlier == nullptr) continue;
     earlier->result.Clear();
     entry.seen_by.insert(entry.seen_by.end(), earlier->seen_by.begin(), earlier->seen_by.end());

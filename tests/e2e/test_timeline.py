@@ -154,6 +154,18 @@ def test_cut_files_keep_their_first_part(local, tmp):
 
 
 @real
+@pytest.mark.parametrize("percent", [30, 50, 70, 90])
+def test_a_cut_rank_is_named_and_not_shown_as_waiting(local, tmp, percent):
+    run = SAMPLES / "recorded/fsdp2"
+    whole = gzip.decompress((run / "rank1.json.gz").read_bytes())
+    (tmp / "cut.json").write_bytes(whole[: len(whole) * percent // 100])
+    arguments = "timeline", run / "rank0.json.gz", "cut.json"
+    (cut,) = [rank for rank in local.json(*arguments)["ranks"] if rank["rank"] == 1]
+    assert cut["idle_share"] < 0.05 and cut["bubble_share"] < 0.05
+    assert "Cut off: rank 1" in local.ok(*arguments).out
+
+
+@real
 def test_summary_and_perfetto(local, tmp):
     run = SAMPLES / "recorded/fsdp1"
     text = local.ok("timeline", run, "--perfetto", "out.json").out
@@ -212,6 +224,38 @@ def test_made_up_trace_view_with_markers_in_a_process_of_their_own(local, tmp):
     assert (rank["host"], rank["rank"], order(rank)) == ("node-3", 5, "F")
     assert times(rank["tasks"]) == [(0, 9000)]
     assert "cut off" in timeline["notes"][0]["message"]
+
+
+@pytest.mark.parametrize("fault", ["empty", "damaged", "no rows", "dangling"])
+def test_trace_view_stands_in_for_a_bad_database(local, tmp, fault):
+    output = tmp / "job/w_ascend_pt/ASCEND_PROFILER_OUTPUT"
+    output.mkdir(parents=True)
+    (output.parent / "profiler_info_3.json").write_text("{}")
+    (output / "trace_view.json").write_bytes(made_up_trace(rank=None))
+    database = output / "ascend_pytorch_profiler_3.db"
+    if fault == "no rows":
+        made_up_database(database, STRING_IDS=["id, value"], PYTORCH_API=["startNs, endNs"])
+    elif fault == "dangling":
+        database.symlink_to("gone")
+    else:
+        database.write_bytes(b"" if fault == "empty" else b"SQLite format 3\0" + b"\xff" * 4096)
+    timeline = local.json("timeline", "job")
+    assert [(rank["rank"], len(rank["tasks"])) for rank in timeline["ranks"]] == [(3, 1)]
+    assert {os.path.basename(note["file"]) for note in timeline["notes"]} == {database.name}
+
+
+def test_a_stage_named_by_its_folder_outlasts_a_stray_time_and_a_cut(local, tmp):
+    folder = tmp / "actor_update"
+    folder.mkdir()
+    spans = [("gemm", 10**5 + start, 10**5 + start + 1) for start in range(10)]
+    write_rank(folder / "0.json", 0, ("gemm", 0, 1), *spans)
+    write_rank(folder / "1.json", 1, *spans, pid=8)
+    os.truncate(folder / "1.json", 400)
+    timeline = local.json("timeline", folder)
+    (stage,) = timeline["stages"]
+    assert int(stage["max_ns"]) == 10 * 10**9 and "straggler" not in stage
+    assert [rank["idle_share"] for rank in timeline["ranks"]] == [0, 0]
+    assert any("1 span with a stray time" in note["message"] for note in timeline["notes"])
 
 
 def test_made_up_nsys_export_of_one_rank(local, tmp):

@@ -54,6 +54,9 @@ v1::Timeline Load(const std::vector<std::string>& traces, const v1::MarkerTables
     for (auto& file : *hosts.back().traces.mutable_files()) {
       file.set_path(absl::StrCat("file", hosts.size()));
     }
+    for (auto& note : *hosts.back().traces.mutable_notes()) {
+      note.set_file(absl::StrCat("file", hosts.size()));
+    }
   }
   return BuildTimeline(std::move(hosts));
 }
@@ -229,6 +232,37 @@ TEST(Json, SkipsAbsurdTimesAndPairsEdges) {
   EXPECT_EQ(Tasks(timeline), "update_actor:1-4");
   EXPECT_THAT(Notes(timeline), ElementsAre(HasSubstr("2 events without a sound time"),
                                            HasSubstr("1 span still open")));
+}
+
+TEST(Json, SkipsStrayTimes) {
+  constexpr int64_t kDay = 86'400'000'000;
+  const auto event = [](const char* name, int64_t start, int64_t duration) {
+    return absl::StrFormat(R"({"ph": "X", "name": "%s", "pid": 7, "tid": 1, "ts": %d, "dur": %d})",
+                           name, start, duration);
+  };
+  const Events sound = {event("aten::mm", kDay, 10), event("aten::mm", kDay + 10, 10),
+                        event("gemm", kDay + 20, 10)};
+  const v1::Timeline clean = Load({Trace(sound)});
+  for (const std::string& stray : {event("gemm", 0, 5), event("gemm", 9 * kDay, 5),
+                                   event("gemm", 0, kDay), event("gemm", kDay + 90'000'000, 5),
+                                   event("aten::mm", kDay, kDay), event("update_actor", 0, 5)}) {
+    for (size_t place = 0; place <= sound.size(); ++place) {
+      Events events = sound;
+      events.insert(events.begin() + place, stray);
+      const v1::Timeline timeline = Load({Trace(events)});
+      EXPECT_EQ(timeline.ranks(0).DebugString(), clean.ranks(0).DebugString()) << stray;
+      EXPECT_EQ(timeline.min_time_ns(), clean.min_time_ns()) << stray;
+      EXPECT_EQ(timeline.max_time_ns(), clean.max_time_ns()) << stray;
+      EXPECT_THAT(Notes(timeline), testing::Contains(HasSubstr("1 span with a stray time")));
+    }
+  }
+  for (const Events& more :
+       {Events{event("update_actor", kDay, kDay)}, Events{event("waiting", kDay, 600'000'000)},
+        Events{event("update_actor", kDay + 600'000'000, 5)}, Events(3, event("gemm", 0, 5))}) {
+    Events events = sound;
+    events.insert(events.end(), more.begin(), more.end());
+    EXPECT_EQ(Load({Trace(events)}).spans(), events.size()) << more[0];
+  }
 }
 
 TEST(Json, LeavesOutTheCardsCopies) {
@@ -473,6 +507,54 @@ TEST(Analysis, BlamesThePipelineStageThatWorksMost) {
   EXPECT_EQ(timeline.stages(0).straggler().rank(), 1);
   EXPECT_EQ(timeline.ranks(0).bubble_ns(), 80 * kMs);
   EXPECT_DOUBLE_EQ(timeline.ranks(0).bubble_share(), 0.8);
+}
+
+// A trace that ends within the event after `events`.
+std::string CutTrace(Events events, int rank) {
+  events.emplace_back("{@");
+  const std::string trace = Trace(events, rank);
+  return trace.substr(0, trace.find('@'));
+}
+
+TEST(Analysis, MeasuresACutRankOnlyAsFarAsItsTraceGoes) {
+  // One thread after the other, so that a cut may take backwards from between forwards.
+  const Events events = {X("update_actor", 0, 40),
+                         X("forward-compute", 0, 10),
+                         X("forward-compute", 20, 30),
+                         X("backward-compute", 10, 20, "", 2),
+                         X("backward-compute", 30, 40, "", 2),
+                         X("compute_values", 40, 90)};
+  for (size_t kept = 1; kept < events.size(); ++kept) {
+    const v1::Timeline timeline =
+        Load({Trace(events), CutTrace({events.begin(), events.begin() + kept}, 1)});
+    EXPECT_EQ(timeline.ranks(0).label(), "rank 0");
+    EXPECT_EQ(timeline.ranks(1).label(), "rank 1 (cut off)");
+    EXPECT_EQ(timeline.ranks(1).idle_ns(), 0) << kept;
+    EXPECT_EQ(timeline.ranks(1).bubble_ns(), 0) << kept;
+  }
+  // The markers of its tasks may be among what is lost.
+  const Events taskless = {X("gemm", 0, 1), X("forward-compute", 20, 30)};
+  EXPECT_EQ(Load({Trace(events), CutTrace(taskless, 1)}).ranks(1).idle_ns(), 0);
+}
+
+TEST(Analysis, CountsIdleTimeAgainFromTheFileAfterACutOne) {
+  const v1::Timeline timeline =
+      Load({Trace({X("update_actor", 0, 100)}), CutTrace({X("compute_values", 10, 20)}, 1),
+            Trace({X("compute_log_prob", 80, 90)}, 1)});
+  EXPECT_EQ(timeline.ranks(1).idle_ns(), 20 * kMs);
+  EXPECT_DOUBLE_EQ(timeline.ranks(1).idle_share(), 0.5);
+}
+
+TEST(Analysis, BlamesNoRankForWhatACutLost) {
+  const Events events = {X("update_actor", 0, 40), X("forward-compute", 0, 10),
+                         X("forward-compute", 10, 20), X("backward-compute", 20, 30),
+                         X("backward-compute", 30, 40)};
+  const v1::Timeline timeline =
+      Load({Trace(events), CutTrace({events.begin(), events.end() - 1}, 1)});
+  EXPECT_FALSE(timeline.stages(0).has_straggler());
+  const v1::Timeline marked = Load(
+      {Trace({X("generate_sequences", 0, 10)}), CutTrace({X("generate_sequences", 0, 40)}, 1)});
+  EXPECT_EQ(marked.stages(0).straggler().rank(), 1);
 }
 
 TEST(Analysis, CountsTheDriverOnlyWhereNoWorkerMarksAStage) {
