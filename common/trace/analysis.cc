@@ -6,7 +6,6 @@
 #include <set>
 #include <string>
 
-#include "absl/strings/match.h"
 #include "common/trace/markers.h"
 
 namespace coord::trace {
@@ -109,31 +108,22 @@ Cut MeasureCut(const v1::Timeline::Rank& rank, Interval turn, const PassStarts& 
   return cut;
 }
 
-// For each row. `recorded` is in the order in which the rows list their files.
-std::vector<Cuts> FindCuts(const std::vector<Interval>& recorded, const v1::Timeline& timeline) {
-  std::set<std::pair<std::string, std::string>> cut_files;
-  for (const v1::TraceNote& note : timeline.notes()) {
-    if (absl::StartsWith(note.message(), "the file is cut off") ||
-        absl::StartsWith(note.message(), "skipped the rest")) {
-      cut_files.emplace(note.host(), note.file());
+// For each row.
+std::vector<Cuts> FindCuts(const std::vector<RankSource>& sources, const v1::Timeline& timeline) {
+  std::vector<Cuts> cuts(sources.size());
+  if (std::ranges::none_of(timeline.ranks(), &v1::Timeline::Rank::cut_off)) return cuts;
+  const PassStarts starts = SortedPassStarts(timeline);
+  for (int row = 0; row < timeline.ranks_size(); ++row) {
+    for (const RankSource::File& file : sources[row].files) {
+      if (!file.cut_off) continue;
+      Interval turn = {file.time.first, INT64_MAX};
+      for (const RankSource::File& other : sources[row].files) {
+        if (other.time.first > turn.first) turn.second = std::min(turn.second, other.time.first);
+      }
+      cuts[row].push_back(MeasureCut(timeline.ranks(row), turn, starts));
     }
   }
-  const PassStarts starts = cut_files.empty() ? PassStarts() : SortedPassStarts(timeline);
-  std::vector<Cuts> all;
-  auto range = recorded.begin();
-  for (const v1::Timeline::Rank& rank : timeline.ranks()) {
-    Cuts& cuts = all.emplace_back();
-    const auto begin = range;
-    for (const std::string& file : rank.files()) {
-      Interval turn = {(range++)->first, INT64_MAX};
-      if (!cut_files.contains({rank.host(), file}) && !cut_files.contains({"", file})) continue;
-      std::for_each_n(begin, rank.files_size(), [&turn](const Interval& other) {
-        if (other.first > turn.first) turn.second = std::min(turn.second, other.first);
-      });
-      cuts.push_back(MeasureCut(rank, turn, starts));
-    }
-  }
-  return all;
+  return cuts;
 }
 
 // Also sets the rank's bubble time.
@@ -321,19 +311,21 @@ int64_t SetIdleTimes(const std::vector<Interval>& recorded, const std::vector<Cu
 
 }  // namespace
 
-void Analyse(std::vector<Interval> recorded, const std::vector<bool>& is_driver,
-             v1::Timeline& timeline) {
-  const std::vector<Cuts> cuts = FindCuts(recorded, timeline);
+void Analyse(const std::vector<RankSource>& sources, v1::Timeline& timeline) {
+  const std::vector<Cuts> cuts = FindCuts(sources, timeline);
+  std::vector<Interval> recorded;
+  for (const RankSource& source : sources) {
+    for (const RankSource::File& file : source.files) recorded.push_back(file.time);
+  }
   std::ranges::sort(recorded);  // Once, and not for each cut.
   const int64_t job_time = SetIdleTimes(recorded, cuts, timeline);
   Parts all;
   std::set<std::string> workers_types;
   for (int row = 0; row < timeline.ranks_size(); ++row) {
     v1::Timeline::Rank& rank = *timeline.mutable_ranks(row);
-    if (!cuts[row].empty()) rank.mutable_label()->append(" (cut off)");
     for (const Part& part : MeasureTasks(row, cuts[row], rank)) {
       all.push_back(part);
-      if (!is_driver[row]) workers_types.insert(part.task->stage_type());
+      if (!sources[row].is_driver) workers_types.insert(part.task->stage_type());
     }
   }
   std::ranges::stable_sort(all, {}, &Part::start);
@@ -345,7 +337,7 @@ void Analyse(std::vector<Interval> recorded, const std::vector<bool>& is_driver,
     const std::string& type = part.task->stage_type();
     if (types.insert(type).second) timeline.add_stage_types(type);
     // A driver's span of a stage that the workers also mark would count it twice.
-    if (is_driver[part.row] && workers_types.contains(type)) continue;
+    if (sources[part.row].is_driver && workers_types.contains(type)) continue;
     const std::string& full = part.task->name();
     const std::string name = type == kStepType ? full.substr(0, full.find('#')) : full;
     if (!stages.contains(name)) names.push_back(name);

@@ -169,12 +169,14 @@ class JsonReader {
  private:
   enum class Resume { kAtEvent, kAfterEvents, kNowhere };
 
+  static std::string Place(uint64_t offset) { return absl::StrCat("byte ", offset); }
+
   void Say(uint64_t offset, std::string message, bool data_lost = true) {
-    recording_.notes.push_back({absl::StrCat("byte ", offset), std::move(message), data_lost});
+    recording_.notes.push_back({Place(offset), std::move(message), data_lost});
   }
 
   bool CutOff() {
-    Say(window_.offset(), "the file is cut off; kept what comes before");
+    recording_.NoteCutOff(Place(window_.offset()), "the file is cut off; kept what comes before");
     return false;
   }
 
@@ -227,7 +229,7 @@ class JsonReader {
         const Resume resume = SkipDamage();
         if (resume != Resume::kAtEvent) return resume == Resume::kAfterEvents;
       } else if (recording_.Full()) {
-        recording_.NoteFull(absl::StrCat("byte ", window_.offset()));
+        recording_.NoteFull(Place(window_.offset()));
         return false;
       }
     }
@@ -327,7 +329,7 @@ class JsonReader {
     uint64_t end = start;
     const Resume resume = FindNextEvent(end);
     if (resume == Resume::kNowhere) {
-      Say(start, "skipped the rest of the file, which is damaged");
+      recording_.NoteCutOff(Place(start), "skipped the rest of the file, which is damaged");
     } else if (damage_notes_++ >= kMaxDamageNotes) {
       more_damage_.Add(start);
     } else {

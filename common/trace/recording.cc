@@ -1,6 +1,7 @@
 #include "common/trace/recording.h"
 
 #include <algorithm>
+#include <optional>
 
 #include "absl/strings/str_cat.h"
 #include "common/text/display.h"
@@ -16,16 +17,6 @@ bool Covers(const Span& span) {
   if (span.end - span.start > kLongestCover) return false;
   return span.IsOp() || span.role == Role::kAutograd || span.role == Role::kForward ||
          span.role == Role::kOptimizer;
-}
-
-// Counts a span into `stretch` if it lies in or next to it. A long span stays alone, since it would
-// otherwise hide where the others are.
-bool Extend(Span& stretch, int64_t start, int64_t end) {
-  if (stretch.role != Role::kNone || stretch.number == INT32_MAX) return false;
-  if (stretch.number == 1 && stretch.end - stretch.start > kSecond) return false;
-  if (start < stretch.start - kSecond || end > stretch.end + kSecond) return false;
-  stretch = {std::min(stretch.start, start), std::max(stretch.end, end), stretch.number + 1};
-  return true;
 }
 
 template <typename Map>
@@ -45,12 +36,7 @@ bool Recording::Add(const Meaning& meaning, absl::string_view pid, absl::string_
   ++spans;
   min_time = std::min(min_time, start);
   max_time = std::max(max_time, end);
-  // Spans without a role say when the file has spans, and how many, so that strays can be found.
-  Spans& stretches = processes[""].threads["all"].spans;
-  if (stretches.empty() || !Extend(stretches.back(), start, end)) {
-    stretches.push_back({start, end, 1, Role::kNone});
-    Charge(1);
-  }
+  if (stray_finder_.Count(start, end)) Charge(1);
   if (meaning.role == Role::kNone && meaning.backends == 0) return true;
   Thread& thread = ThreadOf(pid, tid);
   thread.backends |= meaning.backends;
@@ -94,16 +80,45 @@ Recording::Thread& Recording::ThreadOf(absl::string_view pid, absl::string_view 
   return *latest_;
 }
 
+void Recording::NoteCutOff(std::string place, std::string message) {
+  cut_off = true;
+  notes.push_back({std::move(place), std::move(message)});
+}
+
 void Recording::NoteFull(std::string place) {
-  notes.push_back({std::move(place),
-                   absl::StrCat("skipped the rest: one file may have ", kMaxKeptSpans,
-                                " markers and outermost operators, on ", kMaxThreads, " threads")});
+  NoteCutOff(std::move(place),
+             absl::StrCat("skipped the rest: one file may have ", kMaxKeptSpans,
+                          " markers and outermost operators, on ", kMaxThreads, " threads"));
 }
 
 void Recording::NoteUnfinished(std::string place, uint64_t count) {
   if (count == 0) return;
   notes.push_back({std::move(place), absl::StrCat("skipped ", Count(count, "span"),
                                                   " still open when the recording ended")});
+}
+
+void Recording::DropStrays() {
+  std::vector<Spans*> kept;
+  Spans marks;
+  for (auto& [pid, process] : processes) {
+    for (auto& [tid, thread] : process.threads) {
+      kept.push_back(&thread.spans);
+      for (const Span& span : thread.spans) {
+        if (span.role == Role::kStage || span.role == Role::kStep) marks.push_back(span);
+      }
+    }
+  }
+  const std::optional<StrayFinder::Strays> strays = std::exchange(stray_finder_, {}).Find(marks);
+  if (!strays) return;
+  const Span& body = strays->body;
+  for (Spans* each : kept) {
+    std::erase_if(*each, [&body](const Span& span) { return !body.Holds(span); });
+  }
+  spans -= strays->count;
+  min_time = body.start;
+  max_time = body.end;
+  notes.push_back({"", absl::StrCat("skipped ", Count(strays->count, "span"),
+                                    " with a stray time, far from all the others")});
 }
 
 }  // namespace coord::trace

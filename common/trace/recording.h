@@ -11,6 +11,7 @@
 #include "absl/strings/string_view.h"
 #include "common/trace/markers.h"
 #include "common/trace/span.h"
+#include "common/trace/strays.h"
 
 namespace coord::trace {
 
@@ -52,8 +53,13 @@ class Recording {
   void Charge(int count) { kept_ += count; }
   // A reader stops once this is so.
   bool Full() const { return kept_ > kMaxKeptSpans || ids_ > kMaxThreads; }
+  // Says why the rest of the file, or of one of its tables, was not read.
+  void NoteCutOff(std::string place, std::string message);
   void NoteFull(std::string place);
   void NoteUnfinished(std::string place, uint64_t count);
+
+  // Once all is read, takes out the few spans whose times are far from all the others.
+  void DropStrays();
 
   std::map<std::string, Process, std::less<>> processes;
   std::vector<Note> notes;
@@ -61,6 +67,7 @@ class Recording {
   int32_t rank = -1;
   int64_t base_time = 0;  // To be added to every time.
   bool base_time_lost = false;
+  bool cut_off = false;
   // Ascend's profiler spreads one process over several ids: its markers, its operators, CANN.
   bool ascend = false;
   uint64_t spans = 0;
@@ -70,6 +77,7 @@ class Recording {
  private:
   void Keep(Thread& thread, Span span);
 
+  StrayFinder stray_finder_;
   size_t kept_ = 0;
   size_t ids_ = 0;
   // Spans come in long runs from one thread.

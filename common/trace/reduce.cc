@@ -37,11 +37,6 @@ constexpr uint64_t kFreeExpansionBytes = 64 * kMiB;
 // Earlier times, before 2001, count from a base and not from the Unix epoch.
 constexpr int64_t kEarliestUnixTime = 1'000'000'000'000'000'000;
 
-constexpr int64_t kMinute = 60'000'000'000;
-constexpr int64_t kHour = 60 * kMinute;
-// Strays are at most a tenth of a file's spans, and over ten times the others' length from them.
-constexpr int64_t kStrayRatio = 10;
-
 // A file's bytes, unpacked if it is gzipped.
 class Input {
  public:
@@ -101,100 +96,10 @@ void AddNote(const std::string& path, const Note& note, v1::ReducedTraces& trace
   added.set_data_lost(note.data_lost);
 }
 
-// Spans that no pause of over a minute parts.
-struct Cluster {
-  Span time;
-  uint64_t spans = 0;
-  bool marked = false;  // It has a stage or a step.
-};
-
-// `stretches` are the recording's, and its stages and steps.
-std::vector<Cluster> FindClusters(Spans stretches) {
-  Sort(stretches);
-  std::vector<Cluster> clusters;
-  for (const Span& stretch : stretches) {
-    if (clusters.empty() || stretch.start - clusters.back().time.end > kMinute) {
-      clusters.push_back({stretch});
-    }
-    Cluster& cluster = clusters.back();
-    cluster.time.end = std::max(cluster.time.end, stretch.end);
-    cluster.marked |= stretch.role != Role::kNone;
-    if (stretch.role == Role::kNone) cluster.spans += stretch.number;
-  }
-  return clusters;
-}
-
-// Widens `body` to hold `other`, unless that takes over `least` and is out of all proportion.
-bool Absorb(Span& body, const Span& other, int64_t least) {
-  const int64_t reach = std::max(body.start - other.start, other.end - body.end);
-  if (reach > least && reach / kStrayRatio > body.end - body.start) return false;
-  body = {std::min(body.start, other.start), std::max(body.end, other.end)};
-  return true;
-}
-
-// The time of all clusters of over `few` spans, or of the largest, and of those near them.
-Span FindBody(const std::vector<Cluster>& clusters, uint64_t few) {
-  auto first = std::ranges::max_element(clusters, {}, &Cluster::spans);
-  auto last = first;
-  for (auto cluster = clusters.begin(); cluster != clusters.end(); ++cluster) {
-    if (cluster->spans <= few) continue;
-    first = std::min(first, cluster);
-    last = std::max(last, cluster);
-  }
-  Span body = {first->time.start, last->time.end};
-  const auto absorb = [&body](const Cluster& cluster) {
-    const int64_t length = cluster.time.end - cluster.time.start;
-    return Absorb(body, cluster.time, length + (cluster.marked ? kHour : kMinute));
-  };
-  while (true) {
-    if (first != clusters.begin() && absorb(first[-1])) {
-      --first;
-    } else if (last + 1 != clusters.end() && absorb(last[1])) {
-      ++last;
-    } else {
-      return body;
-    }
-  }
-}
-
-// Profilers write a few spans with zero or garbage for a time. Also takes out the stretches.
-void DropStrays(Recording& recording) {
-  const auto erase_if = [&recording](auto unwanted) {
-    for (auto& [pid, process] : recording.processes) {
-      for (auto& [tid, thread] : process.threads) std::erase_if(thread.spans, unwanted);
-    }
-  };
-  Spans stretches;
-  Spans overlong;  // Either end of one of these may be the stray.
-  Spans counted;
-  erase_if([&](const Span& span) {
-    if (span.role == Role::kStage || span.role == Role::kStep) stretches.push_back(span);
-    if (span.role != Role::kNone) return false;
-    (span.number == 1 && span.end - span.start > kHour ? overlong : stretches).push_back(span);
-    counted.push_back(span);
-    return true;
-  });
-  if (stretches.empty()) return;
-  const uint64_t few = std::max<uint64_t>(1, recording.spans / kStrayRatio);
-  Span body = FindBody(FindClusters(std::move(stretches)), few);
-  Sort(overlong);
-  for (const Span& span : overlong) Absorb(body, span, kHour);
-
-  uint64_t strays = 0;
-  for (const Span& span : counted) strays += body.Holds(span) ? 0 : span.number;
-  if (strays == 0 || strays > few || 2 * strays >= recording.spans) return;
-  erase_if([&body](const Span& span) { return !body.Holds(span); });
-  recording.spans -= strays;
-  recording.min_time = body.start;
-  recording.max_time = body.end;
-  recording.notes.push_back({"", absl::StrCat("skipped ", Count(strays, "span"),
-                                              " with a stray time, far from all the others")});
-}
-
 // `status` is the reader's.
 v1::ReducedTraces Summarise(const FoundFile& found, uint64_t bytes, absl::Status status,
                             Recording& recording, const Markers& markers) {
-  if (status.ok()) DropStrays(recording);
+  if (status.ok()) recording.DropStrays();
   if (status.ok() && recording.spans == 0) {
     status = absl::DataLossError("it holds no spans");
   } else if (status.ok() &&
@@ -221,6 +126,7 @@ v1::ReducedTraces Summarise(const FoundFile& found, uint64_t bytes, absl::Status
   file.set_min_time_ns(recording.min_time + recording.base_time);
   file.set_max_time_ns(recording.max_time + recording.base_time);
   file.set_base_time_lost(recording.base_time_lost && recording.min_time < kEarliestUnixTime);
+  file.set_cut_off(recording.cut_off);
   AddProcesses(recording, facts, markers, file);
   return traces;
 }

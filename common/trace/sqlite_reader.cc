@@ -120,8 +120,7 @@ class SqliteReader {
     if (recording_.Full()) {
       recording_.NoteFull(place);
     } else if (code != SQLITE_DONE) {
-      recording_.notes.push_back(
-          {place, absl::StrCat("skipped the rest: ", sqlite3_errmsg(database_))});
+      recording_.NoteCutOff(place, absl::StrCat("skipped the rest: ", sqlite3_errmsg(database_)));
     }
     sqlite3_finalize(statement);
   }

@@ -129,11 +129,7 @@ class Builder {
     }
     NoteLimits();
     NoteRanksApart();
-    std::vector<Interval> recorded;  // In the order in which the rows list their files.
-    for (const std::vector<Interval>& ranges : recorded_) {
-      recorded.insert(recorded.end(), ranges.begin(), ranges.end());
-    }
-    Analyse(std::move(recorded), is_driver_, timeline_);
+    Analyse(sources_, timeline_);
     return std::move(timeline_);
   }
 
@@ -252,16 +248,16 @@ class Builder {
       rank.set_label(piece.label);
       if (!lanes_.empty()) absl::StrAppend(rank.mutable_label(), " (", lanes_.size() + 1, ")");
       rank.set_clock_offset_ns(piece.source.from->clock_offset_ns);
-      is_driver_.push_back(piece.process->driver());
-      lane = lanes_.insert(lanes_.end(), {&rank, &piece, recorded_.size()});
-      recorded_.emplace_back();
+      lane = lanes_.insert(lanes_.end(), {&rank, &piece, sources_.size()});
+      sources_.emplace_back().is_driver = piece.process->driver();
     }
     lane->latest = &piece;
     v1::Timeline::Rank& rank = *lane->rank;
-    Widen(rank, *piece.source.file, rank.files().empty());
-    rank.add_files(piece.source.file->path());
-    recorded_[lane->row].emplace_back(piece.source.file->min_time_ns(),
-                                      piece.source.file->max_time_ns());
+    const File& file = *piece.source.file;
+    Widen(rank, file, rank.files().empty());
+    rank.add_files(file.path());
+    if (file.cut_off()) rank.set_cut_off(true);
+    sources_[lane->row].files.push_back({{file.min_time_ns(), file.max_time_ns()}, file.cut_off()});
     rank.mutable_tasks()->MergeFrom(piece.process->tasks());
     rank.mutable_micro_batches()->MergeFrom(piece.process->micro_batches());
     *piece.process->mutable_micro_batches() = google::protobuf::RepeatedPtrField<v1::MicroBatch>();
@@ -320,8 +316,7 @@ class Builder {
 
   v1::Timeline timeline_;
   std::vector<Lane> lanes_;  // The rows of the rank that is being placed.
-  std::vector<bool> is_driver_;
-  std::vector<std::vector<Interval>> recorded_;  // Of each row's files.
+  std::vector<RankSource> sources_;
   std::set<const v1::Timeline::Rank*> merged_;
 };
 

@@ -10,7 +10,6 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "absl/strings/strip.h"
 #include "common/ranktable/json.h"
 #include "common/text/display.h"
 #include "common/text/table.h"
@@ -37,7 +36,13 @@ std::string RankName(absl::string_view label, absl::string_view host) {
   return absl::StrCat(label, host.empty() ? "" : " on ", host);
 }
 
-std::string RankName(const v1::Timeline::Rank& rank) { return RankName(rank.label(), rank.host()); }
+std::string MarkedLabel(const v1::Timeline::Rank& rank) {
+  return absl::StrCat(rank.label(), rank.cut_off() ? " (cut off)" : "");
+}
+
+std::string RankName(const v1::Timeline::Rank& rank) {
+  return RankName(MarkedLabel(rank), rank.host());
+}
 
 std::string Heading(const v1::Timeline& timeline) {
   std::set<std::string> hosts;
@@ -86,7 +91,7 @@ std::string Ranks(const v1::Timeline& timeline) {
     const auto forwards =
         std::ranges::count(rank.micro_batches(), v1::MicroBatch::FORWARD, &v1::MicroBatch::kind);
     const bool has_passes = !rank.micro_batches().empty();
-    rows.push_back({rank.host().empty() ? "-" : rank.host(), rank.label(),
+    rows.push_back({rank.host().empty() ? "-" : rank.host(), MarkedLabel(rank),
                     absl::StrCat(rank.tasks_size()), absl::StrCat(forwards),
                     absl::StrCat(rank.micro_batches_size() - forwards),
                     has_passes || !rank.tasks().empty() ? Percent(rank.idle_share()) : "-",
@@ -104,9 +109,7 @@ std::string Ranks(const v1::Timeline& timeline) {
 std::string CutRanks(const v1::Timeline& timeline) {
   std::vector<std::string> names;
   for (const v1::Timeline::Rank& rank : timeline.ranks()) {
-    absl::string_view label = rank.label();
-    if (absl::ConsumeSuffix(&label, " (cut off)"))
-      names.push_back(Printable(RankName(label, rank.host())));
+    if (rank.cut_off()) names.push_back(Printable(RankName(rank.label(), rank.host())));
   }
   if (names.empty()) return "";
   return absl::StrCat("\nCut off: ", JoinSome(names),

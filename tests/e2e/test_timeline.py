@@ -162,7 +162,9 @@ def test_a_cut_rank_is_named_and_not_shown_as_waiting(local, tmp, percent):
     arguments = "timeline", run / "rank0.json.gz", "cut.json"
     (cut,) = [rank for rank in local.json(*arguments)["ranks"] if rank["rank"] == 1]
     assert cut["idle_share"] < 0.05 and cut["bubble_share"] < 0.05
-    assert "Cut off: rank 1" in local.ok(*arguments).out
+    assert cut["cut_off"] and cut["label"] == "rank 1"
+    summary = local.ok(*arguments).out
+    assert "Cut off: rank 1" in summary and "rank 1 (cut off)" in summary
 
 
 @real

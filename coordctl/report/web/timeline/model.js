@@ -14,7 +14,7 @@
  *   data_lost?: boolean}} Note
  * @typedef {{host?: string, rank?: number, label?: string, files?: string[], idle_ns?: string,
  *   idle_share?: number, bubble_ns?: string, bubble_share?: number, clock_offset_ns?: string,
- *   clock_uncertainty_ns?: string}} RankFacts
+ *   clock_uncertainty_ns?: string, cut_off?: boolean}} RankFacts
  * @typedef {{framework?: string, backend?: string, stage_types?: string[], ranks?: RankFacts[],
  *   stages?: Stage[], notes?: Note[], files?: number, bytes?: string}} Summary
  */
@@ -60,7 +60,7 @@ export class Rank {
   constructor(facts, host, packed, typeOfKind) {
     this.facts = facts;
     this.host = host;
-    this.label = facts.label ?? "";
+    this.label = (facts.label ?? "") + (facts.cut_off ? " (cut off)" : "");
     this.open = false;
     /** @type {Set<Stage | undefined>} The stages whose straggler it is, if a notable one. */
     this.lateIn = new Set();

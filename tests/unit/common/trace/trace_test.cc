@@ -54,9 +54,6 @@ v1::Timeline Load(const std::vector<std::string>& traces, const v1::MarkerTables
     for (auto& file : *hosts.back().traces.mutable_files()) {
       file.set_path(absl::StrCat("file", hosts.size()));
     }
-    for (auto& note : *hosts.back().traces.mutable_notes()) {
-      note.set_file(absl::StrCat("file", hosts.size()));
-    }
   }
   return BuildTimeline(std::move(hosts));
 }
@@ -281,8 +278,9 @@ TEST(Json, LeavesOutTheCardsCopies) {
 TEST(Json, StopsAtTooManyThreads) {
   Events events;
   for (size_t tid = 0; tid < kMaxThreads + 9; ++tid) events.push_back(X("aten::mm", 0, 1, "", tid));
-  EXPECT_THAT(Notes(Load({Trace(events)})),
-              testing::Contains(HasSubstr("skipped the rest: one file")));
+  const v1::Timeline timeline = Load({Trace(events)});
+  EXPECT_THAT(Notes(timeline), testing::Contains(HasSubstr("skipped the rest: one file")));
+  EXPECT_TRUE(timeline.ranks(0).cut_off());
 }
 
 TEST(Json, GivesASoundTimelineHoweverItIsMangled) {
@@ -527,8 +525,9 @@ TEST(Analysis, MeasuresACutRankOnlyAsFarAsItsTraceGoes) {
   for (size_t kept = 1; kept < events.size(); ++kept) {
     const v1::Timeline timeline =
         Load({Trace(events), CutTrace({events.begin(), events.begin() + kept}, 1)});
-    EXPECT_EQ(timeline.ranks(0).label(), "rank 0");
-    EXPECT_EQ(timeline.ranks(1).label(), "rank 1 (cut off)");
+    EXPECT_FALSE(timeline.ranks(0).cut_off());
+    EXPECT_TRUE(timeline.ranks(1).cut_off());
+    EXPECT_EQ(timeline.ranks(1).label(), "rank 1");
     EXPECT_EQ(timeline.ranks(1).idle_ns(), 0) << kept;
     EXPECT_EQ(timeline.ranks(1).bubble_ns(), 0) << kept;
   }
