@@ -19,7 +19,8 @@ absl::Status ReserveStatus(const std::string& task_directory, size_t ranks) {
 
 absl::Status BeginStatus(const std::string& task_directory) {
   const std::string path = task_directory + kStatusFile;
-  if (rename((task_directory + kUnusedStatusFile).c_str(), path.c_str()) == 0) return absl::OkStatus();
+  if (rename((task_directory + kUnusedStatusFile).c_str(), path.c_str()) == 0)
+    return absl::OkStatus();
   return ErrnoError("cannot create " + path);
 }
 

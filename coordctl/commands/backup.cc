@@ -52,11 +52,12 @@ class Backup : public Command {
   absl::Status Download(Session& session) {
     std::optional<absl::Status> result;
     auto stream = rpc::Open(session.channel(), rpc::kBackup);
-    stream.Listen({.message =
-                       [&](const v1::BackupPiece& piece) {
-                         if (const absl::Status kept = Keep(piece); !kept.ok()) result = kept;
-                       },
-                   .closed = [&](const absl::Status& status) { result = result.value_or(status); }});
+    stream.Listen(
+        {.message =
+             [&](const v1::BackupPiece& piece) {
+               if (const absl::Status kept = Keep(piece); !kept.ok()) result = kept;
+             },
+         .closed = [&](const absl::Status& status) { result = result.value_or(status); }});
     stream.Send({});
     session.loop().RunUntilTerminated([&] { return result.has_value(); });
     return result.value_or(absl::CancelledError("interrupted"));

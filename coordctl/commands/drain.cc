@@ -6,7 +6,6 @@
 #include "coordctl/commands/command.h"
 #include "coordctl/output/console.h"
 
-
 namespace coord::cli {
 namespace {
 

@@ -32,7 +32,8 @@ std::string Seen(const v1::HealthProblem& problem, const v1::HealthReport& repor
   const std::string times = Count(problem.count(), "time");
   if (problem.first_seen_ns() == 0) return problem.count() > 1 ? times : "";
   std::string first = When(problem.first_seen_ns(), report);
-  if (Holds(problem)) return absl::StrCat("since ", first, problem.count() > 1 ? "; " + times + " in all" : "");
+  if (Holds(problem))
+    return absl::StrCat("since ", first, problem.count() > 1 ? "; " + times + " in all" : "");
   if (problem.count() == 1) return first;
   return absl::StrCat(times, ", last ", When(problem.last_seen_ns(), report));
 }
@@ -50,7 +51,8 @@ std::string Paragraph(const std::string& hosts, const v1::HealthProblem& problem
     place += problem.card().node().empty() ? " card at " + problem.card().bus_id()
                                            : absl::StrCat(" card ", problem.card().index());
   }
-  std::vector<Row> rows = {{"", "card", Names(problem.card())}, {"", "seen", Seen(problem, report)}};
+  std::vector<Row> rows = {{"", "card", Names(problem.card())},
+                           {"", "seen", Seen(problem, report)}};
   for (int i = 0; i < problem.evidence_size(); ++i)
     rows.push_back({"", i == 0 ? "evidence" : "", problem.evidence(i)});
   rows.push_back({"", "to do", problem.advice()});

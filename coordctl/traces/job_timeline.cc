@@ -56,15 +56,16 @@ std::string DirectoryOn(const v1::Job& job, int node_index, const std::string& c
   std::string own = job.directory();
   if (absl::string_view rest = job.directory(); absl::ConsumePrefix(&rest, kInUpload)) {
     const std::string& work = job.plan().nodes(node_index).work_directory();
-    own = absl::StrCat(UploadDirectory(ScratchDirectory(work, job.run_id(), node_index)), "/", rest);
+    own =
+        absl::StrCat(UploadDirectory(ScratchDirectory(work, job.run_id(), node_index)), "/", rest);
   }
   own = std::string(absl::StripSuffix(own, "/."));
   return chosen.empty() ? own : absl::StrCat(own, "/", chosen);
 }
 
 TraceSurvey::Options LatestAttempt(const v1::Job& job) {
-  const auto& begin =
-      job.failed_attempts().empty() ? job.submitted_at() : job.failed_attempts().rbegin()->ended_at();
+  const auto& begin = job.failed_attempts().empty() ? job.submitted_at()
+                                                    : job.failed_attempts().rbegin()->ended_at();
   TraceSurvey::Options options{.begin_ns = absl::ToUnixNanos(FromProto(begin))};
   if (job.has_ended_at()) options.end_ns = absl::ToUnixNanos(FromProto(job.ended_at()));
   return options;
@@ -90,7 +91,8 @@ class Gatherer {
     for (int round = 0; round < kRounds; ++round) {
       orders = survey.ShareOut();
       if (orders.empty()) break;
-      for (auto& [node, order] : orders) *order.mutable_reduce()->mutable_markers() = options_.markers;
+      for (auto& [node, order] : orders)
+        *order.mutable_reduce()->mutable_markers() = options_.markers;
       RETURN_IF_ERROR(Run(orders, survey));
     }
     return std::move(survey).Finish();

@@ -18,7 +18,8 @@ bool MayHaveOutput(const v1::Job& job, int node_index) {
 }
 
 absl::Time AttemptBegan(const v1::Job& job) {
-  return FromProto(job.failed_attempts().empty() ? job.submitted_at() : job.failed_attempts().rbegin()->ended_at());
+  return FromProto(job.failed_attempts().empty() ? job.submitted_at()
+                                                 : job.failed_attempts().rbegin()->ended_at());
 }
 
 bool MayRestart(const v1::Job& job) {

@@ -79,8 +79,8 @@ absl::Status Errand::Start() {
                             .missing = [this](const std::string& why) { missing_.push_back(why); },
                             .finished = [this] { Finish(run_->job()); }});
   reservation_.emplace(services_.room, job);
-  run_.emplace(services_.loop, services_.fleet, std::move(job), std::move(builder),
-               Run::Ages{}, Run::Observer{.task_changed =
+  run_.emplace(services_.loop, services_.fleet, std::move(job), std::move(builder), Run::Ages{},
+               Run::Observer{.task_changed =
                                  [this](int node_index) {
                                    if (listener_.output) relay_->Consider(run_->job(), node_index);
                                  },

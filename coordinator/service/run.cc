@@ -31,8 +31,8 @@ void ForEachSeat(Fleet::Member& member, const std::function<void(Fleet::Seat)>& 
 
 }  // namespace
 
-Run::Run(EventLoop& loop, Fleet& fleet, v1::Job job, std::optional<TaskBuilder> builder,
-         Ages ages, Observer observer)
+Run::Run(EventLoop& loop, Fleet& fleet, v1::Job job, std::optional<TaskBuilder> builder, Ages ages,
+         Observer observer)
     : fleet_(fleet),
       ordered_(Now() - absl::ToChronoNanoseconds(ages.run)),
       machine_(std::move(job), Now(), ages.job),

@@ -26,8 +26,8 @@ class Run {
   };
 
   // Sends each node its order. Without a `builder`, a task that has yet to start fails.
-  Run(EventLoop& loop, Fleet& fleet, v1::Job job, std::optional<TaskBuilder> builder,
-      Ages ages, Observer observer);
+  Run(EventLoop& loop, Fleet& fleet, v1::Job job, std::optional<TaskBuilder> builder, Ages ages,
+      Observer observer);
   Run(const Run&) = delete;
   ~Run();
 

@@ -31,7 +31,8 @@ std::string NewRunId(uint64_t job) { return absl::StrCat(job, "-", RandomHex(8))
 
 absl::StatusOr<Store> Store::Open(const std::string& directory, Kind kind) {
   ASSIGN_OR_RETURN(Database database, Database::Open(absl::StrCat(directory, "/", kFile)));
-  Store store(std::move(database), directory, kind == Kind::kCluster ? directory + "/payloads" : "");
+  Store store(std::move(database), directory,
+              kind == Kind::kCluster ? directory + "/payloads" : "");
   RETURN_IF_ERROR(store.Prepare(kind));
   if (kind == Kind::kCluster) RETURN_IF_ERROR(store.EraseStrayPayloads());
   return store;
@@ -70,24 +71,26 @@ absl::Status Store::AddJob(v1::Job& job, const google::protobuf::Message& payloa
 
 absl::Status Store::UpdateJob(const v1::Job& job) {
   const bool active = !IsFinal(job.state());
-  RETURN_IF_ERROR(database_.Run("UPDATE jobs SET active = ?, summary = ?, job = ? WHERE id = ? AND active",
-                       {int64_t{active}, Summary(job).SerializeAsString(), job.SerializeAsString(),
-static_cast<int64_t>(job.id())}));
+  RETURN_IF_ERROR(
+      database_.Run("UPDATE jobs SET active = ?, summary = ?, job = ? WHERE id = ? AND active",
+                    {int64_t{active}, Summary(job).SerializeAsString(), job.SerializeAsString(),
+                     static_cast<int64_t>(job.id())}));
   return active ? absl::OkStatus() : AddToHistory(job);
 }
 
 // By when they ended, or a job of a month would be forgotten as soon as it had.
 absl::Status Store::AddToHistory(const v1::Job& job) {
   int64_t forget_up_to = 0;
-  RETURN_IF_ERROR(database_.Run(
-      "UPDATE jobs SET ended = (SELECT coalesce(max(ended), 0) + 1 FROM jobs)"
-      " WHERE id = ? AND ended IS NULL RETURNING ended",
-      {static_cast<int64_t>(job.id())},
-      [&](const Database::Row& row) { forget_up_to = row.Integer(0) - jobs_kept_; }));
+  RETURN_IF_ERROR(
+      database_.Run("UPDATE jobs SET ended = (SELECT coalesce(max(ended), 0) + 1 FROM jobs)"
+                    " WHERE id = ? AND ended IS NULL RETURNING ended",
+                    {static_cast<int64_t>(job.id())},
+                    [&](const Database::Row& row) { forget_up_to = row.Integer(0) - jobs_kept_; }));
   if (forget_up_to <= 0) return absl::OkStatus();
   RETURN_IF_ERROR(database_.Run(
       "DELETE FROM events WHERE subject IN (SELECT CAST('job ' || id AS BLOB) FROM jobs"
-      " WHERE ended <= ?)", {forget_up_to}));
+      " WHERE ended <= ?)",
+      {forget_up_to}));
   return database_.Run("DELETE FROM jobs WHERE ended <= ?", {forget_up_to});
 }
 

@@ -71,7 +71,9 @@ class Store {
 
  private:
   Store(Database database, std::string directory, std::string payloads)
-      : database_(std::move(database)), directory_(std::move(directory)), payloads_(std::move(payloads)) {}
+      : database_(std::move(database)),
+        directory_(std::move(directory)),
+        payloads_(std::move(payloads)) {}
 
   absl::Status Prepare(Kind kind);
   absl::Status EraseStrayPayloads();

@@ -176,7 +176,8 @@ class LossyCluster {
       machine_.Stop("asked", /*kill=*/false, /*force=*/false);
     }
     if (action == 10 && machine_.job().tasks(node).started()) {
-      for (const bool silent : {true, false}) machine_.SetSilent(node, silent, now_, absl::Seconds(1));
+      for (const bool silent : {true, false})
+        machine_.SetSilent(node, silent, now_, absl::Seconds(1));
       was_silent_ = true;
     }
     RC_ASSERT(!was_stopping || machine_.goal() != v1::TaskOrder::GOAL_RUN);
@@ -209,7 +210,8 @@ class LossyCluster {
     if (!status.started()) {
       status.set_started(true);
       status.add_ranks()->set_state(v1::RANK_STATE_RUNNING);
-    } else if (v1::RankStatus& rank = *status.mutable_ranks(0); rank.state() == v1::RANK_STATE_RUNNING) {
+    } else if (v1::RankStatus& rank = *status.mutable_ranks(0);
+               rank.state() == v1::RANK_STATE_RUNNING) {
       const bool stopped = has_heard && machine_.goal() != v1::TaskOrder::GOAL_RUN;
       rank.set_state(v1::RANK_STATE_EXITED);
       rank.set_exit_code(stopped ? 143 : exit_codes_[node]);
@@ -224,7 +226,8 @@ class LossyCluster {
 
   const std::vector<uint32_t> exit_codes_;
   JobMachine::Instant now_;
-  JobMachine machine_{Proto<v1::Job>("plan {nodes {name: 'a'} nodes {name: 'b'} nodes {name: 'c'}}"), now_, {}};
+  JobMachine machine_{
+      Proto<v1::Job>("plan {nodes {name: 'a'} nodes {name: 'b'} nodes {name: 'c'}}"), now_, {}};
   std::vector<v1::TaskStatus> sent_[kNodes];
   std::set<uint32_t> failed_with_;
   bool any_stopped_ = false;
