@@ -170,13 +170,10 @@ void Executor::OnOutput(Rank& rank, const absl::Status& written) {
 }
 
 void Executor::OnOrders() {
-  spool::Order order{};
+  spool::Order order = spool::Order::kKill;  // Unless there is one to read.
   const ssize_t count = read(spool::kOrderFd, &order, 1);
   if (count < 0) return;
-  if (count == 0) {
-    orders_.SetEnabled(false);
-    order = spool::Order::kKill;
-  }
+  if (count == 0) orders_.SetEnabled(false);
   switch (order) {
     case spool::Order::kStop:
       return Enter(Phase::kTerminating);

@@ -30,6 +30,7 @@ bool IsFinal(v1::JobState state) {
 
 v1::Job Summary(const v1::Job& job) {
   v1::Job summary = job;
+  if (!IsFinal(job.state())) summary.clear_exit_code();
   summary.clear_plan();
   summary.clear_tasks();
   summary.clear_variables();

@@ -105,7 +105,7 @@ void Follower::RemarkOnState(const v1::Job& job) {
                      " are silent; it waits for them, or for: coordctl stop --force ", job.id());
   } else if (job.state() == v1::JOB_STATE_CHECKING) {
     remark = "checking the chosen hardware";
-  } else if (job.has_cause() && !job.has_exit_code()) {
+  } else if (job.has_cause() && !IsFinal(job.state()) && job.state() != v1::JOB_STATE_DIAGNOSING) {
     remark = job.cause().summary();
   }
   if (std::exchange(last_remark_, remark) != remark && !remark.empty()) Notify(remark);

@@ -152,8 +152,11 @@ absl::StatusOr<v1::Job> JobTable::Stop(const std::string& user, const v1::StopRe
 }
 
 absl::StatusOr<v1::Job> JobTable::Find(uint64_t id) {
-  if (const auto found = active_.find(id); found != active_.end()) return found->second.job();
-  return services_.store.FindJob(id);
+  const auto found = active_.find(id);
+  if (found == active_.end()) return services_.store.FindJob(id);
+  v1::Job job = found->second.job();
+  job.clear_exit_code();  // That of a failed attempt would read as the job's end.
+  return job;
 }
 
 }  // namespace coord

@@ -251,6 +251,15 @@ def test_a_stall_is_a_failure_like_any_other(local, tmp):
     assert (tmp / "told").read_text() == "1 0 program 1\n1 1 program 0\n"
 
 
+def test_a_job_has_no_exit_code_until_it_has_ended(cluster, tmp):
+    job = cluster.detach("--on-failure", "until [ -e go ]; do sleep 0.02; done", "false")
+    cluster.await_state(job, "DIAGNOSING")
+    assert "exit_code" not in cluster.json("status", job)
+    assert "exit_code" not in cluster.json("jobs")["jobs"][0]
+    (tmp / "go").touch()
+    assert cluster.run("wait", job).code == 1
+
+
 def test_the_cause_reaches_the_notification_as_text(cluster, tmp):
     notify = 'printf %s "$HOOK $COORD_CAUSE" > told; exit 9'
     script = "echo '$(touch injected)' >&2; exit 3"
