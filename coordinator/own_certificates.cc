@@ -64,7 +64,7 @@ absl::StatusOr<std::string> OwnCertificates::Maintain(rpc::Server& server,
   } else {
     RETURN_IF_ERROR(kept);
   }
-  const absl::Status written =
+  absl::Status written =
       WriteFileDurably(admin_path_, FormatCredentials({address, authority_.certificate, admin_}));
   // The file has the key already, and a full disk must not keep the coordinator from its jobs.
   if (!written.ok() && !kept.ok()) return written;

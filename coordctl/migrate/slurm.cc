@@ -33,7 +33,7 @@ absl::StatusOr<std::vector<std::string>> SlurmHosts(const EnvironmentMap& enviro
 absl::StatusOr<std::string> SlurmSlots(const EnvironmentMap& environment) {
   ASSIGN_OR_RETURN(std::vector<std::string> hosts, SlurmHosts(environment));
   const std::string tasks = ValueOf(environment, kTasksPerNode);
-  const absl::Status mismatch = absl::InvalidArgumentError(
+  absl::Status mismatch = absl::InvalidArgumentError(
       absl::StrCat(kTasksPerNode, "=", Quoted(tasks), " does not describe the allocation's ",
                    Count(hosts.size(), "node"), "; give -N for the ranks on each"));
   size_t next = 0;

@@ -195,6 +195,7 @@ absl::StatusOr<v1::Node> Coordinator::RemoveNode(const Identity& caller, const s
   return node;
 }
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): try_emplace moves it.
 void Coordinator::Follow(const Identity& caller, v1::FollowRequest request,
                          Follower::Caller stream) {
   const auto find_job = [this, job = request.job()] { return jobs_.Find(job); };

@@ -123,6 +123,7 @@ bool JobTable::TryLaunch(WaitingLaunch& launch) {
   return true;
 }
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): try_emplace moves them.
 Supervisor& JobTable::Supervise(v1::Job job, std::shared_ptr<const v1::LaunchRequest> request) {
   const auto observe = [this](const v1::Job& changed, int node_index) {
     observer_(changed, node_index);
