@@ -81,7 +81,7 @@ TEST_F(Spool, TheNoisiestRunningJobPays) {
   const std::string quiet = Write("quiet", "xyz");
   const std::string noisy = Write("noisy", "abcdefg");
   EnforceRetention(root_.path(), {6 * kRecord},
-                   {{"quiet", "noisy"}, {}, [](auto...) { return UINT64_MAX; }});
+                   {{"quiet", "noisy"}, {}, [](const auto&...) { return UINT64_MAX; }});
   EXPECT_EQ(Read(quiet) + Read(noisy), "xyz....efg");
 }
 
