@@ -20,12 +20,17 @@ std::string AddressText(const sockaddr* address) {
   return text;
 }
 
+struct Route {
+  std::string source;
+  std::string destination;
+};
+
 // Connecting a datagram socket consults the routing table and sends nothing.
-absl::StatusOr<std::string> SourceAddressTowards(const std::string& destination) {
-  const addrinfo hints{.ai_flags = AI_NUMERICHOST | AI_NUMERICSERV, .ai_socktype = SOCK_DGRAM};
+absl::StatusOr<Route> RouteTo(const std::string& host) {
+  const addrinfo hints{.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_DGRAM};
   addrinfo* found = nullptr;
-  const std::string what = "cannot find the route to " + destination;
-  if (getaddrinfo(destination.c_str(), "1", &hints, &found) != 0) return absl::UnknownError(what);
+  const std::string what = "cannot find the route to " + host;
+  if (getaddrinfo(host.c_str(), "1", &hints, &found) != 0) return absl::UnknownError(what);
   const std::unique_ptr<addrinfo, void (*)(addrinfo*)> target(found, freeaddrinfo);
   const Fd probe(socket(target->ai_family, SOCK_DGRAM | SOCK_CLOEXEC, 0));
   sockaddr_storage source{};
@@ -34,7 +39,7 @@ absl::StatusOr<std::string> SourceAddressTowards(const std::string& destination)
       getsockname(probe.get(), reinterpret_cast<sockaddr*>(&source), &size) != 0) {
     return ErrnoError(what);
   }
-  return AddressText(reinterpret_cast<sockaddr*>(&source));
+  return Route{AddressText(reinterpret_cast<sockaddr*>(&source)), AddressText(target->ai_addr)};
 }
 
 }  // namespace
@@ -56,11 +61,13 @@ absl::StatusOr<v1::NodeInfo> DescribeNetwork(const std::string& interface,
       added.set_address(address);
     }
   }
-  info.set_coordinator_address(coordinator_address);
+  const absl::StatusOr<Route> route = RouteTo(coordinator_address);
+  if (route.ok()) info.set_coordinator_address(route->destination);
   info.set_preferred_is_explicit(!interface.empty());
   std::string selector = interface;
   if (selector.empty()) {
-    ASSIGN_OR_RETURN(selector, SourceAddressTowards(coordinator_address));
+    RETURN_IF_ERROR(route.status());
+    selector = route->source;
   }
   ASSIGN_OR_RETURN(*info.mutable_preferred(), SelectAddress(info, selector));
   return info;

@@ -185,6 +185,7 @@ absl::Status Explain(const grpc::Status& status, const std::string& server) {
 struct Manners {
   std::string join_secret;
   bool one_request = false;  // Others' servers may wait to be told that no second request follows.
+  std::string host;          // As it was dialled.
 };
 
 class ClientCall : public GrpcCall<grpc::ClientContext, grpc::GenericClientAsyncReaderWriter> {
@@ -205,8 +206,11 @@ class ClientCall : public GrpcCall<grpc::ClientContext, grpc::GenericClientAsync
     context_.AddMetadata(kProtocolHeader, absl::StrCat(kProtocol));
     if (!manners.join_secret.empty()) context_.AddMetadata(kTokenHeader, manners.join_secret);
     wire_ = stub.PrepareCall(&context_, method, completions_->queue());
-    wire_->StartCall(
-        Then([this](bool ok) { ok ? Opened(PeerAddress(context_.peer())) : NoMoreMessages(); }));
+    wire_->StartCall(Then([this, host = manners.host](bool ok) {
+      // Current releases of gRPC name the peer only once it has answered.
+      const std::string peer = ok ? PeerAddress(context_.peer()) : "";
+      ok ? Opened(peer.empty() ? host : peer) : NoMoreMessages();
+    }));
   }
 
  private:
@@ -393,7 +397,8 @@ std::unique_ptr<Channel> Dial(EventLoop& loop, const Credentials& credentials) {
       {credentials.authority, credentials.own.private_key, credentials.own.certificate});
   return std::make_unique<GrpcChannel>(
       std::move(completions), grpc::CreateCustomChannel("dns:///" + address, tls, arguments),
-      "the coordinator at " + address, Manners{.join_secret = credentials.join_secret});
+      "the coordinator at " + address,
+      Manners{.join_secret = credentials.join_secret, .host = credentials.coordinator.host});
 }
 
 std::unique_ptr<Channel> DialSocket(EventLoop& loop, Fd socket) {
