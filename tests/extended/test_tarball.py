@@ -129,6 +129,7 @@ if NATIVE:
             prefix / "bin/coordctl",
             *words,
             build_sum(library, tmp),
+            2,
             cwd=tmp,
             env=clean_environment(HOME=tmp),
         )
