@@ -9,6 +9,7 @@
 #include "common/job/environment.h"
 #include "common/job/inherit.h"
 #include "common/log/log.h"
+#include "common/os/clock.h"
 #include "common/os/file.h"
 #include "common/os/process.h"
 
@@ -24,12 +25,6 @@ absl::Duration PruneDelay(const TaskOptions& options) {
   const double seconds =
       static_cast<double>(options.retention.Room(options.spool)) / kFloodBytesPerSecond;
   return std::clamp(absl::Seconds(seconds), absl::Milliseconds(20), absl::Seconds(10));
-}
-
-int64_t NanosSinceBoot() {
-  timespec now{};
-  clock_gettime(CLOCK_BOOTTIME, &now);
-  return absl::ToInt64Nanoseconds(absl::DurationFromTimespec(now));
 }
 
 bool IsTurnToTidy(absl::string_view run_id) {
@@ -95,7 +90,7 @@ void TaskTable::Obey(v1::TaskOrder order) {
   Entry& entry = known ? tasks_.at(order.run_id()) : Add(order.run_id());
   TaskHandle& task = *entry.handle;
   assigned_.insert(order.run_id());
-  const bool rebooted = order.age_ns() > NanosSinceBoot();
+  const bool rebooted = order.age_ns() > UptimeNanos();
   if (!known && task.Attach()) {
     if (rebooted && task.status().error() == kExecutorVanished) task.End(kHostRestarted);
     report_(task.status());
