@@ -9,8 +9,8 @@
 
 #include "common/flags/flags.h"
 #include "common/monitoring/metrics.h"
+#include "coordinator/fleet/fleet.h"
 #include "coordinator/kubernetes/node_report.h"
-#include "coordinator/service/fleet.h"
 
 namespace coord::kubernetes {
 

@@ -1,42 +1,4 @@
 coord_library(coordinator_service
-  SOURCES
-    admission.cc
-    check_report.cc
-    check_run.cc
-    check_survey.cc
-    check_trial.cc
-    checks.cc
-    coordinator.cc
-    errand.cc
-    exclusions.cc
-    fence_hub.cc
-    fleet.cc
-    follower.cc
-    gatekeeper.cc
-    health_service.cc
-    job_check.cc
-    job_table.cc
-    node_clock.cc
-    notification.cc
-    output_relay.cc
-    planning.cc
-    records.cc
-    replacement.cc
-    room.cc
-    run.cc
-    supervisor.cc
-    trace_readers.cc
-  DEPS
-    common_log
-    common_probe
-    common_rpc
-    coordinator_access
-    coordinator_contracts
-    coordinator_diagnosis
-    coordinator_placement
-    coordinator_store
-    proto_cluster_service
-    proto_health
-    proto_records_service
-    proto_trace_service
-    proto_wireup)
+  SOURCES coordinator.cc gatekeeper.cc health_service.cc records.cc trace_readers.cc
+  DEPS coordinator_access coordinator_supervision proto_health proto_records_service
+       proto_trace_service)

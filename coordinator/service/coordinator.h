@@ -7,15 +7,15 @@
 
 #include "common/rpc/router.h"
 #include "common/tls/certificates.h"
-#include "coordinator/service/checks.h"
-#include "coordinator/service/exclusions.h"
-#include "coordinator/service/fleet.h"
-#include "coordinator/service/follower.h"
+#include "coordinator/checks/checks.h"
+#include "coordinator/fleet/exclusions.h"
+#include "coordinator/fleet/fleet.h"
 #include "coordinator/service/gatekeeper.h"
-#include "coordinator/service/job_table.h"
 #include "coordinator/service/records.h"
 #include "coordinator/service/trace_readers.h"
 #include "coordinator/store/store.h"
+#include "coordinator/supervision/follower.h"
+#include "coordinator/supervision/job_table.h"
 
 namespace coord {
 

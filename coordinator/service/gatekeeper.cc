@@ -9,7 +9,7 @@
 #include "common/time/time.h"
 #include "common/tls/join_token.h"
 #include "coordinator/access/registry.h"
-#include "coordinator/service/fleet.h"
+#include "coordinator/fleet/fleet.h"
 
 namespace coord {
 namespace {

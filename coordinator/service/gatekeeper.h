@@ -5,7 +5,7 @@
 
 #include "common/rpc/router.h"
 #include "common/tls/certificates.h"
-#include "coordinator/service/services.h"
+#include "coordinator/fleet/services.h"
 
 namespace coord {
 

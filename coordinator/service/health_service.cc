@@ -8,9 +8,9 @@
 #include "common/rpc/health_methods.h"
 #include "common/text/display.h"
 #include "common/text/host_names.h"
+#include "coordinator/fleet/exclusions.h"
+#include "coordinator/fleet/room.h"
 #include "coordinator/placement/offer.h"
-#include "coordinator/service/exclusions.h"
-#include "coordinator/service/room.h"
 
 namespace coord {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "common/rpc/router.h"
-#include "coordinator/service/services.h"
+#include "coordinator/fleet/services.h"
 
 namespace coord {
 

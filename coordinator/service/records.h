@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "common/rpc/router.h"
-#include "coordinator/service/services.h"
+#include "coordinator/fleet/services.h"
 
 namespace coord {
 

@@ -11,8 +11,8 @@
 #include "common/text/display.h"
 #include "common/time/time.h"
 #include "coordinator/access/ownership.h"
-#include "coordinator/service/errand.h"
-#include "coordinator/service/job_table.h"
+#include "coordinator/run/errand.h"
+#include "coordinator/supervision/job_table.h"
 
 namespace coord {
 namespace {

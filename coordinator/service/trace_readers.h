@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "common/rpc/router.h"
-#include "coordinator/service/services.h"
+#include "coordinator/fleet/services.h"
 
 namespace coord {
 

@@ -2,7 +2,7 @@
 
 #include "common/rpc/in_process.h"
 #include "coordinator/job/job_machine.h"
-#include "coordinator/service/fence_hub.h"
+#include "coordinator/run/fence_hub.h"
 #include "tests/unit/support/support.h"
 
 namespace coord {

@@ -1,4 +1,4 @@
-#include "coordinator/service/node_clock.h"
+#include "coordinator/fleet/node_clock.h"
 
 #include <gtest/gtest.h>
 

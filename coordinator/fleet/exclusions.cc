@@ -1,0 +1,367 @@
+#include "coordinator/fleet/exclusions.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_join.h"
+#include "common/health/problem.h"
+#include "common/log/log.h"
+#include "common/os/clock.h"
+#include "common/text/display.h"
+#include "coordinator/fleet/room.h"
+#include "coordinator/store/store.h"
+
+namespace coord {
+namespace {
+
+constexpr auto kQuarantine = v1::EXCLUSION_KIND_QUARANTINE;
+constexpr auto kDrain = v1::EXCLUSION_KIND_DRAIN;
+constexpr auto kRelease = v1::EXCLUSION_KIND_RELEASE;
+
+constexpr size_t kLongestReason = 500;
+constexpr size_t kSmallestCap = 4;
+constexpr size_t kCardsPerQuarantine = 10;
+
+// What a card, or else its node, can go by. The best comes first.
+std::vector<std::string> Subjects(const std::string& node, const v1::Card* card) {
+  if (card == nullptr) return {"node " + node};
+  std::vector<std::string> subjects;
+  // The chips of one board share its serial number, and on some boards its bus id.
+  const std::string chip = absl::StrCat(" chip ", card->ascend().chip_id());
+  if (!card->uuid().empty()) subjects.push_back("uuid " + card->uuid());
+  if (card->serial().find_first_not_of('0') != std::string::npos)
+    subjects.push_back(absl::StrCat("serial ", card->serial(), chip));
+  subjects.push_back(card->bus_id().empty()
+                         ? absl::StrCat("slot ", node, " index ", card->index())
+                         : absl::StrCat("slot ", node, " ", card->bus_id(), chip));
+  return subjects;
+}
+
+// Its driver does not answer for it, so it cannot say who it is.
+bool IsNameless(const v1::Card& card) {
+  return !card.unusable().empty() && Subjects("", &card).size() == 1;
+}
+
+const v1::Card* FindCard(const v1::Topology& topology, uint32_t index) {
+  const auto card = std::ranges::find(topology.cards(), index, &v1::Card::index);
+  return card == topology.cards().end() ? nullptr : &*card;
+}
+
+absl::StatusOr<const v1::Card*> GetCard(const Fleet::Member& member,
+                                        std::optional<uint32_t> index) {
+  const v1::Card* card = index ? FindCard(member.topology, *index) : nullptr;
+  if (card != nullptr || !index) return card;
+  return absl::NotFoundError(absl::StrCat(member.name(), " shows no card ", *index,
+                                          "; see coordctl topo --hosts ", member.name()));
+}
+
+// The request's cards, or else one entry for the node itself.
+std::vector<std::optional<uint32_t>> Targets(const v1::DrainRequest& request) {
+  const std::set<uint32_t> cards(request.cards().begin(), request.cards().end());
+  if (cards.empty()) return {std::nullopt};
+  return {cards.begin(), cards.end()};
+}
+
+v1::Exclusion Make(v1::ExclusionKind kind, const std::string& actor, const std::string& node,
+                   const v1::Card* card, const std::string& reason) {
+  v1::Exclusion exclusion;
+  exclusion.set_kind(kind);
+  exclusion.set_subject(Subjects(node, card).front());
+  exclusion.set_node(node);
+  if (card != nullptr) *exclusion.mutable_card() = IdentityOf(node, *card);
+  exclusion.set_actor(actor);
+  exclusion.set_since_ns(WallNanos());
+  exclusion.set_reason(Abbreviated(Printable(reason), kLongestReason));
+  return exclusion;
+}
+
+const char* ActionOf(const v1::Exclusion& exclusion) {
+  if (exclusion.kind() == kQuarantine) return "quarantine";
+  return exclusion.kind() == kDrain ? "drain" : "undrain";
+}
+
+bool IsFaultOf(const v1::HealthProblem& problem, const v1::Card* card) {
+  if (!IsFault(problem)) return false;
+  if (card == nullptr) return !problem.has_card();
+  return problem.has_card() && problem.card().index() == card->index();
+}
+
+bool Forgives(const v1::Exclusion& release, const v1::HealthProblem& fault, int64_t offset_ns) {
+  if (release.kind() != kRelease) return false;
+  if (std::max(fault.first_seen_ns(), fault.last_seen_ns()) + offset_ns <= release.since_ns())
+    return true;
+  // An agent that restarts reads the same lines of the log again, and may date them otherwise.
+  return !Holds(fault) && std::ranges::any_of(release.faults(), [&](const auto& known) {
+    return known.code() == fault.code() && known.count() >= fault.count() &&
+           !known.evidence().empty() && !fault.evidence().empty() &&
+           *known.evidence().rbegin() == *fault.evidence().rbegin();
+  });
+}
+
+}  // namespace
+
+absl::Status Exclusions::Load() {
+  std::map<Key, v1::Exclusion> stored;
+  bool intact = true;
+  RETURN_IF_ERROR(
+      store_.database().Run("SELECT exclusion FROM exclusions", {}, [&](const Database::Row& row) {
+        v1::Exclusion exclusion;
+        intact = exclusion.ParseFromString(row.Bytes(0)) && intact;
+        stored[{exclusion.subject(), exclusion.kind()}] = exclusion;
+      }));
+  if (!intact) return absl::DataLossError("the store holds a damaged drain or quarantine");
+  stored_ = std::move(stored);
+  return absl::OkStatus();
+}
+
+absl::Status Exclusions::Open() {
+  RETURN_IF_ERROR(Load());
+  for (const auto& [name, member] : fleet_.members()) Apply(*fleet_.Find(name));
+  return absl::OkStatus();
+}
+
+absl::Status Exclusions::Commit(absl::Span<const v1::Exclusion> added,
+                                absl::Span<const Key> removed) {
+  if (added.empty()) return absl::OkStatus();
+  Database& database = store_.database();
+  RETURN_IF_ERROR(store_.Transaction([&]() -> absl::Status {
+    for (const auto& [subject, kind] : removed) {
+      RETURN_IF_ERROR(database.Run("DELETE FROM exclusions WHERE subject = ? AND kind = ?",
+                                   {subject, int64_t{kind}}));
+    }
+    for (const v1::Exclusion& one : added) {
+      RETURN_IF_ERROR(database.Run("REPLACE INTO exclusions VALUES (?, ?, ?)",
+                                   {one.subject(), int64_t{one.kind()}, one.SerializeAsString()}));
+      const std::string detail =
+          one.has_card()
+              ? absl::StrCat(one.reason(), one.reason().empty() ? "(" : " (", one.subject(), ")")
+              : one.reason();
+      RETURN_IF_ERROR(store_.Record(one.actor(), ActionOf(one), PlaceOf(one), detail));
+    }
+    return absl::OkStatus();
+  }));
+  for (const Key& key : removed) stored_.erase(key);
+  for (const v1::Exclusion& one : added) {
+    LogInfo(ActionOf(one), " of ", PlaceOf(one), " by ", one.actor(), ": ", one.reason());
+    stored_[{one.subject(), one.kind()}] = one;
+  }
+  for (const auto& [name, member] : fleet_.members()) Apply(*fleet_.Find(name));
+  room_.OnChanged();
+  return absl::OkStatus();
+}
+
+std::vector<const v1::Exclusion*> Exclusions::Find(const std::string& node,
+                                                   const v1::Card* card) const {
+  std::vector<const v1::Exclusion*> found;
+  if (stored_.empty()) return found;
+  const std::vector<std::string> subjects = Subjects(node, card);
+  // A nameless card is taken for the last one that was in its slot.
+  if (card != nullptr && IsNameless(*card)) {
+    for (const auto& [key, one] : stored_) {
+      if (one.node() == node && !card->bus_id().empty() && one.card().bus_id() == card->bus_id() &&
+          !key.first.starts_with("slot ")) {
+        found.push_back(&one);
+      }
+    }
+  }
+  for (const std::string& subject : subjects) {
+    for (auto next = stored_.lower_bound({subject, kQuarantine});
+         next != stored_.end() && next->first.first == subject; ++next) {
+      found.push_back(&next->second);
+    }
+  }
+  return found;
+}
+
+absl::Status Exclusions::Quarantine(const std::string& actor, const std::string& node,
+                                    std::optional<uint32_t> card, const std::string& reason) {
+  if (shared_) RETURN_IF_ERROR(Open());
+  ASSIGN_OR_RETURN(const Fleet::Member* member, fleet_.Get(node));
+  ASSIGN_OR_RETURN(const v1::Card* found, GetCard(*member, card));
+  if (std::ranges::count(Find(node, found), kQuarantine, &v1::Exclusion::kind) > 0)
+    return absl::OkStatus();
+  return Commit({Make(kQuarantine, actor, node, found, reason)});
+}
+
+absl::StatusOr<Exclusions::List> Exclusions::Drain(const std::string& actor,
+                                                   const v1::DrainRequest& request) {
+  List drains;
+  for (const std::string& node : std::set(request.hosts().begin(), request.hosts().end())) {
+    ASSIGN_OR_RETURN(const Fleet::Member* member, fleet_.Get(node));
+    for (const std::optional<uint32_t> index : Targets(request)) {
+      ASSIGN_OR_RETURN(const v1::Card* card, GetCard(*member, index));
+      drains.push_back(Make(kDrain, actor, node, card, request.reason()));
+    }
+  }
+  RETURN_IF_ERROR(Commit(drains));
+  return drains;
+}
+
+absl::StatusOr<Exclusions::List> Exclusions::Release(const std::string& actor,
+                                                     const v1::DrainRequest& request) {
+  // These include cards and nodes that are gone, and go by where they last were.
+  ASSIGN_OR_RETURN(const List all, All());
+  std::multimap<std::string, const v1::Exclusion*> by_place;
+  for (const v1::Exclusion& one : all) by_place.emplace(PlaceOf(one), &one);
+
+  List releases;
+  std::vector<Key> lifted;
+  for (const std::string& node : std::set(request.hosts().begin(), request.hosts().end())) {
+    const Fleet::Member* member = fleet_.Find(node);
+    for (const std::optional<uint32_t> index : Targets(request)) {
+      const v1::Card* card = member && index ? FindCard(member->topology, *index) : nullptr;
+      const bool present = member != nullptr && (card != nullptr || !index);
+      v1::Exclusion release = Make(kRelease, actor, node, card, request.reason());
+      if (index) release.mutable_card()->set_index(*index);
+      const auto [first, last] = by_place.equal_range(PlaceOf(release));
+      if (first == last && !present) {
+        RETURN_IF_ERROR(fleet_.Get(node).status());
+        return GetCard(*member, index).status();
+      }
+      if (present) {
+        for (const v1::HealthProblem& problem : member->topology.health()) {
+          if (IsFaultOf(problem, card)) *release.add_faults() = problem;
+        }
+      } else {
+        release.set_subject(first->second->subject());
+      }
+      if (first == last && release.faults().empty()) continue;
+      // The card that was in this slot before stays out, unless only it can be meant.
+      const bool only_absent =
+          std::all_of(first, last, [](const auto& one) { return one.second->absent(); });
+      for (auto next = first; next != last; ++next) {
+        if (next->second->absent() && !only_absent) continue;
+        lifted.emplace_back(next->second->subject(), next->second->kind());
+        release.mutable_faults()->MergeFrom(next->second->faults());
+      }
+      // What an earlier release forgave stays forgiven, as long as the agent still reports it.
+      if (const auto earlier = stored_.find({release.subject(), kRelease});
+          earlier != stored_.end()) {
+        for (const v1::HealthProblem& fault : earlier->second.faults()) {
+          if (std::ranges::count(release.faults(), fault.code(), &v1::HealthProblem::code) == 0)
+            *release.add_faults() = fault;
+        }
+      }
+      releases.push_back(std::move(release));
+    }
+  }
+  RETURN_IF_ERROR(Commit(releases, lifted));
+  return releases;
+}
+
+absl::StatusOr<Exclusions::List> Exclusions::All() {
+  if (shared_) RETURN_IF_ERROR(Open());
+  std::map<const v1::Exclusion*, v1::CardIdentity> places;
+  for (const auto& [name, member] : fleet_.members()) {
+    for (const v1::Card& card : member.topology.cards()) {
+      for (const v1::Exclusion* one : Find(name, &card)) {
+        // A node that is away may have handed its card to another.
+        if (member.control || !places.contains(one)) places[one] = IdentityOf(name, card);
+      }
+    }
+  }
+  List all;
+  for (const auto& [key, one] : stored_) {
+    if (one.kind() == kRelease) continue;
+    v1::Exclusion& shown = all.emplace_back(one);
+    const auto place = places.find(&one);
+    shown.set_absent(one.has_card() && place == places.end());
+    if (place == places.end()) continue;
+    shown.set_node(place->second.node());
+    shown.mutable_card()->MergeFrom(place->second);
+    shown.mutable_card()->set_index(place->second.index());
+  }
+  std::ranges::stable_sort(all, NaturalOrder(), PlaceOf);
+  return all;
+}
+
+size_t Exclusions::Cap() const {
+  size_t cards = 0;
+  for (const auto& [name, member] : fleet_.members()) cards += member.node.cards();
+  return std::max(kSmallestCap, cards / kCardsPerQuarantine);
+}
+
+Exclusions::List Exclusions::QuarantinesDue(const Fleet::Member& member) const {
+  List due;
+  for (const v1::Card& card : member.topology.cards()) {
+    // Without a name, the quarantine would fall on the card that replaces it.
+    if (member.topology.health().empty() || IsNameless(card)) continue;
+    const std::vector<const v1::Exclusion*> known = Find(member.name(), &card);
+    if (std::ranges::count(known, kQuarantine, &v1::Exclusion::kind) > 0) continue;
+    bool first = true;
+    for (const v1::HealthProblem& fault : member.topology.health()) {
+      const auto forgives = [&](const v1::Exclusion* one) {
+        return Forgives(*one, fault, member.clock_offset_ns());
+      };
+      if (!IsFaultOf(fault, &card) || MayPass(fault) || std::ranges::any_of(known, forgives))
+        continue;
+      if (std::exchange(first, false))
+        due.push_back(Make(kQuarantine, kSystem, member.name(), &card, fault.summary()));
+      *due.back().add_faults() = fault;
+    }
+  }
+  return due;
+}
+
+void Exclusions::OnDescribed(Fleet::Member& member) {
+  absl::Status status = shared_ ? Load() : absl::OkStatus();
+  Apply(member);
+  List due = QuarantinesDue(member);
+  const bool was_over_cap = over_cap_.erase(member.name()) > 0;
+  if (!due.empty()) {
+    const size_t cap = Cap();
+    const size_t used = std::ranges::count_if(stored_, [](const auto& entry) {
+      return entry.second.kind() == kQuarantine && !entry.second.faults().empty();
+    });
+    if (used + due.size() > cap) {
+      due.resize(cap - std::min(cap, used));
+      over_cap_.insert(member.name());
+    }
+    status.Update(Commit(due));
+  }
+  if (!was_over_cap && over_cap_.contains(member.name())) {
+    const std::string why = absl::StrCat(
+        "passive health has reached its cap of ", Cap(),
+        " quarantines; further faulty cards are kept out only while their faults last");
+    LogWarning("node ", member.name(), ": ", why);
+    status.Update(store_.Record(kSystem, "quarantine-cap", member.name(), why));
+  }
+  if (!status.ok()) LogError(status.message());
+}
+
+// Why `card`, or else the node itself, is kept out. Turns its forgiven events into notices.
+std::string Exclusions::Judge(Fleet::Member& member, const v1::Card* card) const {
+  const std::vector<const v1::Exclusion*> known = Find(member.name(), card);
+  std::vector<std::string> reasons;
+  for (const v1::Exclusion* one : known) {
+    if (one->kind() == kRelease) continue;
+    reasons.push_back(absl::StrCat(
+        one->kind() == kDrain ? "drained by " + one->actor() : std::string("quarantined"),
+        one->reason().empty() ? "" : ": ", one->reason()));
+  }
+  for (v1::HealthProblem& fault : *member.topology.mutable_health()) {
+    if (!IsFaultOf(fault, card)) continue;
+    const auto release = std::ranges::find_if(known, [&](const v1::Exclusion* one) {
+      return Forgives(*one, fault, member.clock_offset_ns());
+    });
+    if (release != known.end() && !Holds(fault)) {
+      fault.set_severity(v1::SEVERITY_NOTICE);
+      fault.set_advice(absl::StrCat("none: ", (*release)->actor(), " has undrained it since"));
+    } else if (reasons.empty() && (card == nullptr || card->unusable().empty())) {
+      reasons.push_back("kept out while its fault lasts: " + fault.summary());
+    }
+  }
+  return absl::StrJoin(reasons, "; ");
+}
+
+void Exclusions::Apply(Fleet::Member& member) const {
+  member.topology.set_excluded(Judge(member, nullptr));
+  member.node.set_excluded(member.topology.excluded());
+  uint32_t cards = 0;
+  for (v1::Card& card : *member.topology.mutable_cards()) {
+    card.set_excluded(Judge(member, &card));
+    if (!card.excluded().empty() && !card.withheld()) ++cards;
+  }
+  member.node.set_excluded_cards(cards);
+}
+
+}  // namespace coord

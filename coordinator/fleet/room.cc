@@ -1,0 +1,125 @@
+#include "coordinator/fleet/room.h"
+
+#include <algorithm>
+
+namespace coord {
+namespace {
+
+Room::Holdings HoldingsOf(const v1::Job& job) {
+  Room::Holdings holdings;
+  for (const v1::NodePlan& node : job.plan().nodes()) {
+    Room::Holding& holding = holdings[node.name()];
+    holding.slot = job.plan().slot();
+    for (const v1::RankPlan& rank : node.ranks()) {
+      for (const uint32_t card : rank.cards()) {
+        holding.cards[card] =
+            job.id() == 0 ? "a test" : absl::StrCat("job ", job.id(), " rank ", rank.rank());
+      }
+    }
+  }
+  return holdings;
+}
+
+void Hold(const Room::Holding& holding, NodeView& view) {
+  view.holders.insert(holding.cards.begin(), holding.cards.end());
+  if (holding.slot) view.slots.push_back(*holding.slot);
+}
+
+// Slurm may number the cards of each allocation from 0, so two jobs can hold different "card 0"s.
+bool IsAnotherCard(const v1::Card& theirs, const v1::Topology& here) {
+  const auto ours = std::ranges::find(here.cards(), theirs.index(), &v1::Card::index);
+  return ours != here.cards().end() && !theirs.bus_id().empty() && !ours->bus_id().empty() &&
+         theirs.bus_id() != ours->bus_id();
+}
+
+}  // namespace
+
+Room::Reservation::Reservation(Room& room, Holdings holdings)
+    : room_(room), holdings_(std::move(holdings)) {
+  for (const auto& [node, holding] : holdings_) room_.reservations_[node].push_back(this);
+}
+
+Room::Reservation::Reservation(Room& room, const v1::Job& job)
+    : Reservation(room, HoldingsOf(job)) {}
+
+Room::Reservation::~Reservation() {
+  for (const auto& [node, holding] : holdings_) {
+    const auto on_node = room_.reservations_.find(node);
+    std::erase(on_node->second, this);
+    if (on_node->second.empty()) room_.reservations_.erase(on_node);
+  }
+  room_.OnChanged();
+}
+
+Room::Waiter::Waiter(Room& room, Callback retry) : room_(room), ticket_(room.next_ticket_++) {
+  room_.waiters_[ticket_] = std::move(retry);
+}
+
+Room::Room(EventLoop& loop, Store& store, Fleet& fleet, std::string tether)
+    : store_(store),
+      fleet_(fleet),
+      tether_(std::move(tether)),
+      wake_timer_(loop, [this] { WakeWaiters(); }) {}
+
+absl::StatusOr<std::vector<NodeView>> Room::View(absl::Span<const std::string> hosts,
+                                                 const Reservation* own) {
+  std::vector<NodeView> cluster;
+  cluster.reserve(hosts.empty() ? fleet_.members().size() : hosts.size());
+  if (hosts.empty()) {
+    for (const auto& [name, member] : fleet_.members()) cluster.push_back(ViewOf(member, own));
+  }
+  for (const std::string& name : hosts) {
+    ASSIGN_OR_RETURN(const Fleet::Member* member, fleet_.Get(name));
+    cluster.push_back(ViewOf(*member, own));
+  }
+  if (!tether_.empty()) RETURN_IF_ERROR(AddOtherTethers(cluster));
+  return cluster;
+}
+
+NodeView Room::ViewOf(const Fleet::Member& member, const Reservation* own) const {
+  NodeView view{&member.node, &member.topology};
+  if (const auto on_node = reservations_.find(member.name()); on_node != reservations_.end()) {
+    for (const Reservation* reservation : on_node->second) {
+      if (reservation != own) Hold(reservation->holdings_.at(member.name()), view);
+    }
+  }
+  for (const auto& [run_id, cards] : member.stray_cards) {
+    for (const uint32_t card : cards) view.holders.emplace(card, "a job that is being killed");
+  }
+  return view;
+}
+
+absl::Status Room::AddOtherTethers(std::vector<NodeView>& cluster) {
+  absl::flat_hash_map<absl::string_view, NodeView*> by_name;
+  for (NodeView& view : cluster) by_name[view.name()] = &view;
+  ASSIGN_OR_RETURN(const std::vector<v1::Job> jobs, store_.ActiveJobs());
+  for (const v1::Job& job : jobs) {
+    if (job.tether() == tether_) continue;
+    Holdings holdings = HoldingsOf(job);
+    for (const v1::NodePlan& node : job.plan().nodes()) {
+      const auto view = by_name.find(node.name());
+      if (view == by_name.end()) continue;
+      Holding& holding = holdings[node.name()];
+      for (const v1::Card& card : node.cards()) {
+        if (IsAnotherCard(card, *view->second->topology)) holding.cards.erase(card.index());
+      }
+      Hold(holding, *view->second);
+    }
+  }
+  return absl::OkStatus();
+}
+
+void Room::OnChanged() {
+  if (!waiters_.empty()) wake_timer_.Start(absl::ZeroDuration());
+}
+
+void Room::WakeWaiters() {
+  const uint64_t newcomers = next_ticket_;
+  for (auto next = waiters_.begin(); next != waiters_.end() && next->first < newcomers;) {
+    const auto [ticket, retry] = *next;
+    retry();
+    next = waiters_.upper_bound(ticket);
+  }
+}
+
+}  // namespace coord
