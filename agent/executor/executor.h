@@ -11,7 +11,7 @@
 #include "agent/executor/rank_process.h"
 #include "agent/executor/scratch.h"
 #include "common/loop/event_loop.h"
-#include "coord/v1/task.pb.h"
+#include "coord/v1/executor.pb.h"
 
 namespace coord::executor {
 

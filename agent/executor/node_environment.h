@@ -3,6 +3,7 @@
 #include <string>
 
 #include "common/job/environment.h"
+#include "coord/v1/executor.pb.h"
 
 namespace coord::executor {
 

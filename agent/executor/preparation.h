@@ -9,6 +9,7 @@
 #include "agent/executor/privilege.h"
 #include "common/loop/event_loop.h"
 #include "common/os/fd.h"
+#include "coord/v1/executor.pb.h"
 
 namespace coord::executor {
 

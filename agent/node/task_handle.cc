@@ -98,13 +98,23 @@ bool TaskHandle::Refresh() {
   const bool refused = WIFEXITED(wait_status) && WEXITSTATUS(wait_status) != 0;
   const std::string words =
       refused ? ReadFile(directory_ + spool::kExecutorLog, 4 * kKiB).value_or("") : "";
-  End(words.empty() ? kExecutorVanished : absl::StripAsciiWhitespace(words));
+  if (words.empty()) {
+    End("its executor ended without a word; it was killed, alone or with the agent's container");
+    status_.set_loss(v1::TaskStatus::LOSS_EXECUTOR_VANISHED);
+  } else {
+    End(absl::StripAsciiWhitespace(words));
+  }
   return true;
 }
 
 void TaskHandle::End(absl::string_view error) {
   status_.set_ended(true);
   status_.set_error(Printable(error));
+}
+
+void TaskHandle::EndByReboot() {
+  End("the host has restarted");
+  status_.set_loss(v1::TaskStatus::LOSS_HOST_RESTARTED);
 }
 
 void TaskHandle::Send(spool::Order order) {

@@ -8,12 +8,9 @@
 #include "common/loop/event_loop.h"
 #include "common/os/fd.h"
 #include "common/status/status.h"
-#include "coord/v1/task.pb.h"
+#include "coord/v1/executor.pb.h"
 
 namespace coord::agent {
-
-inline constexpr char kExecutorVanished[] =
-    "its executor ended without a word; it was killed, alone or with the agent's container";
 
 // The agent's hold on one task's executor. Dropping it ends a tethered task and no other.
 class TaskHandle {
@@ -32,6 +29,7 @@ class TaskHandle {
 
   // Ends a task that has no executor. `error` may be empty.
   void End(absl::string_view error);
+  void EndByReboot();
 
   void Send(spool::Order order);
   bool has_executor() const { return watch_.has_value(); }

@@ -32,15 +32,15 @@ bool IsTurnToTidy(absl::string_view run_id) {
   return absl::SimpleAtoi(run_id.substr(0, run_id.find('-')), &job) && job % 16 == 0;
 }
 
-// Only the node knows where coord is installed, and what its agent's variables are.
-void CompleteOwnProgram(v1::Task& task, bool share_environment) {
+// Only the node knows where coord is installed.
+void LocateOwnProgram(v1::Program& program) {
+  program.set_arguments(0, SiblingProgram(program.arguments(0)));
+  AddVariable(*program.mutable_variables(), v1::ORIGIN_GENERATED, kStarterVersionVariable,
+              kVersion);
+}
+
+void AddAgentsVariables(v1::Task& task) {
   v1::Program& program = *task.mutable_program();
-  if (program.own_program()) {
-    program.set_arguments(0, SiblingProgram(program.arguments(0)));
-    AddVariable(*program.mutable_variables(), v1::ORIGIN_GENERATED, kStarterVersionVariable,
-                kVersion);
-  }
-  if (!task.as_agent() && !share_environment) return;
   for (const absl::string_view entry : CurrentEnvironment()) {
     const size_t equals = entry.find('=');
     if (equals == absl::string_view::npos) continue;
@@ -92,7 +92,8 @@ void TaskTable::Obey(v1::TaskOrder order) {
   assigned_.insert(order.run_id());
   const bool rebooted = order.age_ns() > UptimeNanos();
   if (!known && task.Attach()) {
-    if (rebooted && task.status().error() == kExecutorVanished) task.End(kHostRestarted);
+    if (rebooted && task.status().loss() == v1::TaskStatus::LOSS_EXECUTOR_VANISHED)
+      task.EndByReboot();
     report_(task.status());
   }
 
@@ -106,7 +107,8 @@ void TaskTable::Obey(v1::TaskOrder order) {
       task.Send(spool::Order::kStopAfterFailure);
     if (order.goal() == v1::TaskOrder::GOAL_KILL) task.Send(spool::Order::kKill);
   } else if (rebooted) {
-    End(entry, kHostRestarted);
+    task.EndByReboot();
+    OnNews(task, /*status_changed=*/true);
   } else if (order.goal() != v1::TaskOrder::GOAL_RUN) {
     End(entry, "");
   } else if (!order.has_task()) {
@@ -146,7 +148,8 @@ void TaskTable::Start(Entry& entry, v1::Task task, Fd upload) {
     if (!socket.ok()) return End(entry, socket.status().message());
     ports.push_back(*std::move(socket));
   }
-  CompleteOwnProgram(task, options_.share_environment);
+  if (task.program().own_program()) LocateOwnProgram(*task.mutable_program());
+  if (task.as_agent() || options_.share_environment) AddAgentsVariables(task);
   v1::ExecutorInput input;
   *input.mutable_task() = std::move(task);
   input.set_allow_root(options_.allow_root || input.task().as_agent());

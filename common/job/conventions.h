@@ -27,9 +27,6 @@ inline constexpr char kErrandPrefix[] = "errand-";
 inline constexpr char kSuspended[] = "suspended";
 inline constexpr char kUninterruptible[] = "blocked in the kernel";
 
-// The error of a task that a reboot has ended.
-inline constexpr char kHostRestarted[] = "the host has restarted";
-
 inline constexpr char kTraceback[] = "Traceback (most recent call last)";
 
 // Starts the name of each rank's error file, in its task's scratch directory.

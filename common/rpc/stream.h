@@ -84,14 +84,16 @@ Stream<Response, Request> Open(Channel& channel, Method<Request, Response> metho
 template <typename Request, typename Response>
 Stream<Response, Request> StartUnary(
     Channel& channel, Method<Request, Response> method, const Request& request,
-    std::type_identity_t<std::function<void(absl::StatusOr<Response>)>> done) {
+    std::type_identity_t<std::function<void(absl::StatusOr<Response>)>> done,
+    std::function<void(const std::string& peer_address)> connected = nullptr) {
   Stream<Response, Request> stream = Open(channel, method);
   auto response = std::make_shared<Response>();
   stream.Listen({.message = [response](Response message) { *response = std::move(message); },
                  .closed =
                      [response, done = std::move(done)](const absl::Status& status) {
                        status.ok() ? done(std::move(*response)) : done(status);
-                     }});
+                     },
+                 .connected = std::move(connected)});
   stream.Send(request);
   return stream;
 }
@@ -99,13 +101,14 @@ Stream<Response, Request> StartUnary(
 // Makes such a call, and runs `loop` until it is answered or `give_up` holds. The channel's
 // keep-alive bounds the wait for a server that has gone.
 template <typename Request, typename Response>
-absl::StatusOr<Response> CallAndWait(EventLoop& loop, Channel& channel,
-                                     Method<Request, Response> method, const Request& request,
-                                     const std::function<bool()>& give_up = nullptr) {
+absl::StatusOr<Response> CallAndWait(
+    EventLoop& loop, Channel& channel, Method<Request, Response> method, const Request& request,
+    const std::function<bool()>& give_up = nullptr,
+    const std::function<void(const std::string& peer_address)>& connected = nullptr) {
   std::optional<absl::StatusOr<Response>> result;
-  const auto stream = StartUnary(channel, method, request, [&](absl::StatusOr<Response> response) {
-    result = std::move(response);
-  });
+  const auto stream = StartUnary(
+      channel, method, request,
+      [&](absl::StatusOr<Response> response) { result = std::move(response); }, connected);
   loop.RunUntil([&] { return result || (give_up && give_up()); });
   return std::move(result).value_or(absl::CancelledError("interrupted"));
 }

@@ -34,7 +34,8 @@ void AssignBlame(v1::Job& job, absl::Span<const NodeHealth> nodes, const Inspect
     const v1::NodePlan& node = job.plan().nodes(i);
     if (nodes[i].lost && (!job.tasks(i).ended() || !job.tasks(i).error().empty()))
       faults.push_back(node.name() + " stopped answering");
-    if (job.tasks(i).error() == kHostRestarted) faults.push_back(node.name() + " has rebooted");
+    if (job.tasks(i).loss() == v1::TaskStatus::LOSS_HOST_RESTARTED)
+      faults.push_back(node.name() + " has rebooted");
     if (nodes[i].topology == nullptr) continue;
     for (const v1::HealthProblem& problem : nodes[i].topology->health()) {
       if (!Concerns(problem, node)) continue;
