@@ -224,30 +224,38 @@ class ClientCall : public GrpcCall<grpc::ClientContext, grpc::GenericClientAsync
   grpc::Status status_;
 };
 
+// Polls for as long as a channel needs it.
+struct ClientPoller {
+  explicit ClientPoller(EventLoop& loop) : completions(Completions::Start(loop)) {
+    completions->Poll(std::make_unique<grpc::CompletionQueue>());
+  }
+  ClientPoller(const ClientPoller&) = delete;
+  ~ClientPoller() { completions->Close(); }
+
+  const std::shared_ptr<Completions> completions;
+};
+
 class GrpcChannel : public Channel {
  public:
-  GrpcChannel(std::shared_ptr<Completions> completions, std::shared_ptr<grpc::Channel> channel,
+  GrpcChannel(std::shared_ptr<ClientPoller> poller, std::shared_ptr<grpc::Channel> channel,
               std::string server, Manners manners = {})
-      : completions_(std::move(completions)),
+      : poller_(std::move(poller)),
         stub_(std::move(channel)),
         server_(std::move(server)),
-        manners_(std::move(manners)) {
-    completions_->Poll(std::make_unique<grpc::CompletionQueue>());
-  }
+        manners_(std::move(manners)) {}
 
   ~GrpcChannel() override {
     for (ClientCall* call : *calls_) call->Cancel();
-    completions_->Close();
   }
 
   std::shared_ptr<Call> Open(const std::string& method) override {
-    auto call = std::make_shared<ClientCall>(completions_, calls_, server_);
+    auto call = std::make_shared<ClientCall>(poller_->completions, calls_, server_);
     call->Start(stub_, method, manners_);
     return call;
   }
 
  private:
-  std::shared_ptr<Completions> completions_;
+  std::shared_ptr<ClientPoller> poller_;
   grpc::GenericStub stub_;
   std::string server_;
   Manners manners_;
@@ -383,10 +391,8 @@ grpc::ChannelArguments ClientArguments(int keepalive_ms) {
   return arguments;
 }
 
-}  // namespace
-
-std::unique_ptr<Channel> Dial(EventLoop& loop, const Credentials& credentials) {
-  auto completions = Completions::Start(loop);
+std::unique_ptr<Channel> DialWith(std::shared_ptr<ClientPoller> poller,
+                                  const Credentials& credentials) {
   grpc::ChannelArguments arguments = ClientArguments(kKeepaliveMs);
   arguments.SetSslTargetNameOverride(kCoordinatorName);
   arguments.SetInt(GRPC_ARG_MIN_RECONNECT_BACKOFF_MS, kConnectTimeoutMs);  // So gRPC names it.
@@ -396,26 +402,36 @@ std::unique_ptr<Channel> Dial(EventLoop& loop, const Credentials& credentials) {
   const auto tls = grpc::SslCredentials(
       {credentials.authority, credentials.own.private_key, credentials.own.certificate});
   return std::make_unique<GrpcChannel>(
-      std::move(completions), grpc::CreateCustomChannel("dns:///" + address, tls, arguments),
+      std::move(poller), grpc::CreateCustomChannel("dns:///" + address, tls, arguments),
       "the coordinator at " + address,
       Manners{.join_secret = credentials.join_secret, .host = credentials.coordinator.host});
 }
 
+}  // namespace
+
+std::unique_ptr<Channel> Dial(EventLoop& loop, const Credentials& credentials) {
+  return DialWith(std::make_shared<ClientPoller>(loop), credentials);
+}
+
+std::function<std::unique_ptr<Channel>(const Credentials&)> DialerForMany(EventLoop& loop) {
+  return std::bind_front(DialWith, std::make_shared<ClientPoller>(loop));
+}
+
 std::unique_ptr<Channel> DialSocket(EventLoop& loop, Fd socket) {
-  auto completions = Completions::Start(loop);
+  auto poller = std::make_shared<ClientPoller>(loop);
   return std::make_unique<GrpcChannel>(
-      std::move(completions),
+      std::move(poller),
       grpc::CreateCustomInsecureChannelFromFd("local", socket.Release(),
                                               ClientArguments(kLocalKeepaliveMs)),
       "the coordctl that runs this job (is it suspended?)");
 }
 
 std::unique_ptr<Channel> DialForeign(EventLoop& loop, const std::string& path, std::string server) {
-  auto completions = Completions::Start(loop);
+  auto poller = std::make_shared<ClientPoller>(loop);
   grpc::ChannelArguments arguments = ClientArguments(/*keepalive_ms=*/INT_MAX);
   arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 2'000);
   return std::make_unique<GrpcChannel>(
-      std::move(completions),
+      std::move(poller),
       grpc::CreateCustomChannel("unix:" + path, grpc::InsecureChannelCredentials(), arguments),
       std::move(server), Manners{.one_request = true});
 }

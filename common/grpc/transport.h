@@ -14,6 +14,9 @@ namespace coord::rpc {
 // coordinator cannot be reached, and with Unauthenticated when it is not the one in `credentials`.
 std::unique_ptr<Channel> Dial(EventLoop& loop, const Credentials& credentials);
 
+// Dials in the same way, but its channels share one thread. Each still has its own connection.
+std::function<std::unique_ptr<Channel>(const Credentials&)> DialerForMany(EventLoop& loop);
+
 // Over a connected Unix socket, whose file permissions are what protects it.
 std::unique_ptr<Channel> DialSocket(EventLoop& loop, Fd socket);
 
