@@ -7,8 +7,8 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 #include "common/job/conventions.h"
-#include "common/job/gzip.h"
 #include "common/os/file.h"
+#include "common/ranktable/packing.h"
 
 namespace coord::executor {
 namespace {
@@ -69,7 +69,7 @@ absl::Status Scratch::WriteFiles(const v1::Task& task) const {
     for (const v1::Task::File& file : task.files()) {
       v1::Upload::File plain;
       plain.set_mode(S_IFREG | S_IRUSR | S_IWUSR);
-      ASSIGN_OR_RETURN(*plain.mutable_content(), Gunzip(file.gzip()));
+      ASSIGN_OR_RETURN(*plain.mutable_content(), ranktable::Unpack(file.packed_rank_table()));
       RETURN_IF_ERROR(
           CreateFile(absl::StrCat(path_, "/", file.name()), plain, unpacked_at_, manifest_.get()));
     }

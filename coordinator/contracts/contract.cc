@@ -1,15 +1,8 @@
 #include "coordinator/contracts/contract.h"
 
-#include "common/job/gzip.h"
 #include "common/net/address.h"
 
 namespace coord {
-
-void JobWide::AddFile(const std::string& name, const std::string& content) {
-  v1::Task::File& file = *files.Add();
-  file.set_name(name);
-  file.set_gzip(Gzip(content));
-}
 
 void TaskDraft::Set(absl::string_view name, const absl::AlphaNum& value) {
   AddVariable(*task.mutable_program()->mutable_variables(), v1::ORIGIN_GENERATED, name, value);

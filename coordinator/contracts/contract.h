@@ -18,9 +18,7 @@ inline constexpr int kFirstNodePorts = 2;
 
 // What is the same for every node, and so is built only once.
 struct JobWide {
-  // Each node gets it in its scratch directory, as a private regular file of the job's user.
-  void AddFile(const std::string& name, const std::string& content);
-
+  // Each node gets them in its scratch directory, as private regular files of the job's user.
   google::protobuf::RepeatedPtrField<v1::Task::File> files;
   int hccl_chief_index = 0;
   uint32_t hccl_base_port = 0;

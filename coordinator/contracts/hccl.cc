@@ -8,6 +8,7 @@
 #include "common/job/plan.h"
 #include "common/net/address.h"
 #include "common/ranktable/build.h"
+#include "common/ranktable/packing.h"
 #include "common/text/display.h"
 
 namespace coord {
@@ -134,6 +135,12 @@ absl::Status CheckChief(const v1::Job& job, v1::AscendFamily family) {
   return absl::OkStatus();
 }
 
+void AddTableFile(absl::string_view text, JobWide& job_wide) {
+  v1::Task::File& file = *job_wide.files.Add();
+  file.set_name(kTableFile);
+  file.set_packed_rank_table(ranktable::Pack(text));
+}
+
 // Placement has already made the plan agree with the table.
 absl::Status AddOwnTable(const v1::Job& job, absl::string_view text,
                          const ranktable::Setting& setting, JobWide& job_wide) {
@@ -149,7 +156,7 @@ absl::Status AddOwnTable(const v1::Job& job, absl::string_view text,
     }
   }
   // HCCL would skip the mark, but the frameworks that read the table in Python would not.
-  job_wide.AddFile(kTableFile, std::string(absl::StripPrefix(text, kByteOrderMark)));
+  AddTableFile(absl::StripPrefix(text, kByteOrderMark), job_wide);
   return absl::OkStatus();
 }
 
@@ -247,7 +254,7 @@ absl::Status PrepareHccl(const v1::Job& job, const v1::LaunchRequest& request, J
     return absl::FailedPreconditionError(
         absl::StrCat(status.message(), "\nFor ranks that do not use HCCL, add --hccl none."));
   }
-  if (mode == v1::HCCL_MODE_RANKTABLE) job_wide.AddFile(kTableFile, ranktable::Format(table));
+  if (mode == v1::HCCL_MODE_RANKTABLE) AddTableFile(ranktable::Format(table), job_wide);
   return absl::OkStatus();
 }
 

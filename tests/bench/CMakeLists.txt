@@ -5,5 +5,6 @@ target_link_libraries(placement_benchmark PRIVATE benchmark::benchmark_main coor
 set_target_properties(placement_benchmark PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)
 
 add_executable(load_generator load/host.cc load/main.cc)
-target_link_libraries(load_generator PRIVATE common_grpc common_job proto_agent_service proto_wireup)
+target_link_libraries(load_generator
+  PRIVATE common_grpc common_ranktable proto_agent_service proto_wireup)
 set_target_properties(load_generator PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)

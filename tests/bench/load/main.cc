@@ -15,9 +15,9 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "common/grpc/transport.h"
-#include "common/job/gzip.h"
 #include "common/os/file.h"
 #include "common/os/host.h"
+#include "common/ranktable/packing.h"
 #include "common/tls/join_token.h"
 #include "tests/bench/load/hardware.h"
 #include "tests/bench/load/host.h"
@@ -74,7 +74,8 @@ class Generator {
     } else if (size_t bytes = 0; command == "fence" && absl::SimpleAtoi(argument, &bytes)) {
       for (Host& host : hosts_) host.EnterFence(bytes);
     } else if (command == "save" && site_.last_file) {
-      ASSIGN_OR_RETURN(const std::string content, Gunzip(site_.last_file->gzip()));
+      ASSIGN_OR_RETURN(const std::string content,
+                       ranktable::Unpack(site_.last_file->packed_rank_table()));
       RETURN_IF_ERROR(WriteFileDurably(argument, content));
     } else if (command != "count") {
       return absl::InvalidArgumentError(absl::StrCat("cannot ", line));

@@ -5,8 +5,10 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "common/job/gzip.h"
 #include "common/os/file.h"
 #include "common/ranktable/build.h"
+#include "common/ranktable/packing.h"
 #include "tests/unit/support/support.h"
 
 namespace coord::ranktable {
@@ -391,6 +393,51 @@ TEST(Property, ALostLineOrARepeatedDeviceIsCaught) {
       RC_ASSERT(!is_device || !Validate(absl::StrJoin(more, "\n")).errors.empty());
     }
   }));
+}
+
+std::string Repacked(const std::string& text) { return test::Must(Unpack(Pack(text))); }
+
+TEST(Property, APackedTableComesBackByteForByte) {
+  EXPECT_TRUE(rc::check([] {
+    Hosts hosts;
+    AddAnyHosts(hosts);
+    RC_ASSERT(Repacked(hosts.Json()) == hosts.Json());
+  }));
+}
+
+TEST(Property, SoDoesAnyText) {
+  EXPECT_TRUE(rc::check([] {
+    const auto piece = rc::gen::oneOf(
+        rc::gen::arbitrary<std::string>(),
+        rc::gen::element<std::string>("0", "00", "7", "-", "\r\n", "18446744073709551615"));
+    const std::string text = absl::StrJoin(*rc::gen::container<Lines>(piece), "");
+    RC_ASSERT(Repacked(text) == text);
+  }));
+}
+
+TEST(Packing, ARegularTableTakesAlmostNothing) {
+  const auto table = [](int servers, int gap_every) {
+    std::string text;
+    for (int i = 0; i < servers; ++i) {
+      const int host = i + i / gap_every;
+      absl::StrAppend(&text, R"({"server_id": "n)", absl::Dec(host, absl::kZeroPad5), "\",\n");
+      for (int id = 0; id < 8; ++id) {
+        absl::StrAppend(&text, R"({"device_id": )", id, R"(, "device_ip": "10.)", 100 + id, ".",
+                        host / 250, ".", 2 + host % 250, R"(", "rank_id": )", 8 * i + id, "},\n");
+      }
+    }
+    return text;
+  };
+  for (const std::string& text : {table(2000, 2000), table(2000, 37)}) {
+    EXPECT_LT(Pack(text).size(), 1000);
+    EXPECT_TRUE(Repacked(text) == text);
+  }
+}
+
+TEST(Packing, WhatIsCutShortIsRefused) {
+  const std::string bytes = test::Must(Gunzip(Pack(kTwoServers)));
+  for (size_t size = 0; size < bytes.size(); ++size)
+    EXPECT_TRUE(absl::IsDataLoss(Unpack(Gzip(bytes.substr(0, size))).status())) << size;
 }
 
 }  // namespace
