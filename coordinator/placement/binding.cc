@@ -88,6 +88,24 @@ std::vector<IndexList> DivideCores(const std::vector<IndexList>& cores,
   return shares;
 }
 
+// All that Host and Binder read.
+std::string KindOf(const v1::Topology& topology, const v1::NodePlan& node) {
+  std::string kind = topology.allowed_cpus();
+  for (const std::string& core : topology.cores()) (kind += ' ') += core;
+  for (const v1::NumaNode& numa : topology.numa())
+    absl::StrAppend(&kind, "\nnuma ", numa.id(), " ", numa.cpus());
+  for (const v1::Card& card : topology.cards()) {
+    absl::StrAppend(&kind, "\ncard ", card.index(), card.withheld() ? "w " : " ",
+                    card.has_numa() ? int64_t{card.numa()} : -1, card.numa_assumed() ? "? " : " ",
+                    card.cpus());
+  }
+  for (const v1::RankPlan& rank : node.ranks()) {
+    kind += "\nrank";
+    for (const uint32_t card : rank.cards()) absl::StrAppend(&kind, " ", card);
+  }
+  return kind;
+}
+
 // The CPUs of each rank.
 class Binder {
  public:
@@ -166,14 +184,8 @@ class Binder {
   std::set<std::string> notes_;
 };
 
-}  // namespace
-
 absl::Status BindRanks(const v1::JobSpec& spec, const v1::Topology& topology, v1::NodePlan& node) {
   const bool has_cards = !node.cards().empty();
-  if (spec.bind() == v1::BIND_MODE_NONE ||
-      (spec.bind() == v1::BIND_MODE_UNSPECIFIED && !has_cards)) {
-    return absl::OkStatus();
-  }
   Binder binder(topology, node);
   const bool whole_numa_node = spec.bind() == v1::BIND_MODE_NUMA;
   std::vector<IndexList> cpus;
@@ -190,6 +202,27 @@ absl::Status BindRanks(const v1::JobSpec& spec, const v1::Topology& topology, v1
     }
   }
   node.mutable_notes()->Add(binder.notes().begin(), binder.notes().end());
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status Binding::Bind(const v1::Topology& topology, v1::NodePlan& node) {
+  if (spec_.bind() == v1::BIND_MODE_NONE ||
+      (spec_.bind() == v1::BIND_MODE_UNSPECIFIED && node.cards().empty())) {
+    return absl::OkStatus();
+  }
+  const v1::NodePlan*& alike = by_kind_[KindOf(topology, node)];
+  if (alike == nullptr) {
+    RETURN_IF_ERROR(BindRanks(spec_, topology, node));
+    alike = &node;
+    return absl::OkStatus();
+  }
+  for (int i = 0; i < node.ranks_size(); ++i) {
+    node.mutable_ranks(i)->set_cpus(alike->ranks(i).cpus());
+    *node.mutable_ranks(i)->mutable_numa() = alike->ranks(i).numa();
+  }
+  *node.mutable_notes() = alike->notes();
   return absl::OkStatus();
 }
 

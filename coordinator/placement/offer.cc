@@ -35,10 +35,13 @@ absl::Status CheckNode(const NodeView& view, const v1::JobSpec& spec) {
   return absl::OkStatus();
 }
 
+Offer::Kind KindOf(const v1::Card& card) { return {card.vendor(), card.ascend().family()}; }
+
 }  // namespace
 
 CardList OwnCards(const v1::Topology& topology) {
   CardList cards;
+  cards.reserve(topology.cards_size());
   for (const v1::Card& card : topology.cards()) {
     if (!card.withheld()) cards.push_back(&card);
   }
@@ -51,12 +54,17 @@ Offer::Offer(const NodeView& view, const v1::JobSpec& spec, const v1::HostPin& p
       pin_(&pin),
       uses_cards_(uses_cards),
       refusal_(CheckNode(view, spec)) {
-  if (!refusal_.ok() || !uses_cards) return;
+  if (!refusal_.ok()) return;
+  const auto& labels = view.topology->labels();
+  if (const auto label = labels.find("switch"); label != labels.end())
+    neighbourhood_.second = label->second;
+  if (!uses_cards) return;
   wanted_ = OwnCards(*view.topology);
   if (wanted_.empty()) {
     refusal_ = absl::FailedPreconditionError("it has no cards");
     return;
   }
+  kind_ = KindOf(*wanted_[0]);
   const auto& listed = pin.cards().empty() ? spec.cards() : pin.cards();
   if (!listed.empty()) {
     IndexList present;
@@ -70,14 +78,24 @@ Offer::Offer(const NodeView& view, const v1::JobSpec& spec, const v1::HostPin& p
       return !std::ranges::binary_search(listed, card->index());
     });
   }
+  const v1::Card& first = *wanted_[0];
+  kind_ = KindOf(first);
+  has_group_rules_ = HasGroupRules(first);
+  if (first.ascend().has_super_pod_id()) neighbourhood_.first = first.ascend().super_pod_id();
+  free_ = wanted_;
+  std::erase_if(free_, [&view](const v1::Card* card) {
+    return view.holders.contains(card->index()) || !view.Obstacle(*card).empty();
+  });
+}
+
+std::vector<std::string> Offer::Obstacles() const {
+  std::vector<std::string> obstacles;
+  if (!refusal_.ok() || free_.size() == wanted_.size()) return obstacles;
   for (const v1::Card* card : wanted_) {
-    const std::string obstacle = view.Obstacle(*card);
-    if (obstacle.empty()) {
-      free_.push_back(card);
-    } else {
-      obstacles_.push_back(absl::StrCat("card ", card->index(), " ", obstacle));
-    }
+    const std::string obstacle = view_->Obstacle(*card);
+    if (!obstacle.empty()) obstacles.push_back(absl::StrCat("card ", card->index(), " ", obstacle));
   }
+  return obstacles;
 }
 
 size_t Offer::cards_per_rank() const {
@@ -108,6 +126,12 @@ absl::StatusOr<uint32_t> Offer::Size(uint32_t asked) const {
   return uses_cards_ ? wanted_.size() / cards_per_rank() : 1;
 }
 
+bool Offer::LacksFreeCards(uint32_t ranks) const {
+  const size_t count = ranks * cards_per_rank();
+  return refusal_.ok() && ranks <= kMaxRanksPerNode && count <= wanted_.size() &&
+         count > free_.size();
+}
+
 absl::Status Offer::Fits(uint32_t ranks) const {
   RETURN_IF_ERROR(refusal_);
   if (ranks > kMaxRanksPerNode) {
@@ -121,32 +145,22 @@ absl::Status Offer::Fits(uint32_t ranks) const {
         absl::StrCat("the job needs ", Count(count, "card"), " there, and ",
                      spec_->cards().empty() ? "it has " : "--cards lists ", wanted_.size()));
   }
-  if (count > free_.size()) {
+  if (LacksFreeCards(ranks)) {
     return absl::ResourceExhaustedError(absl::StrCat(
-        "the job needs ", Count(count, "card"), " there, and ", JoinSome(obstacles_, "; ", 3)));
+        "the job needs ", Count(count, "card"), " there, and ", JoinSome(Obstacles(), "; ", 3)));
   }
-  return HasGroupRules(*wanted_[0]) ? CardsFor(ranks).status() : absl::OkStatus();
+  return has_group_rules_ ? CardsFor(ranks).status() : absl::OkStatus();
 }
 
 absl::StatusOr<CardList> Offer::CardsFor(uint32_t ranks) const {
   return ChooseCards(*view_->topology, free_, uses_cards_ ? ranks * cards_per_rank() : 0);
 }
 
-std::string Offer::kind() const {
-  if (wanted_.empty()) return "";
-  const v1::Card& card = *wanted_[0];
-  if (card.vendor() != v1::VENDOR_ASCEND) {
-    return std::string(absl::StripPrefix(v1::Vendor_Name(card.vendor()), "VENDOR_"));
-  }
-  return absl::StrCat("Ascend ", absl::StripPrefix(v1::AscendFamily_Name(card.ascend().family()),
-                                                   "ASCEND_FAMILY_"));
-}
-
-std::pair<int64_t, std::string> Offer::neighbourhood() const {
-  const auto& labels = view_->topology->labels();
-  const bool in_pod = !wanted_.empty() && wanted_[0]->ascend().has_super_pod_id();
-  return {in_pod ? int64_t{wanted_[0]->ascend().super_pod_id()} : -1,
-          labels.contains("switch") ? labels.at("switch") : ""};
+std::string Offer::Kind::Name() const {
+  if (vendor != v1::VENDOR_ASCEND)
+    return std::string(absl::StripPrefix(v1::Vendor_Name(vendor), "VENDOR_"));
+  return absl::StrCat("Ascend ",
+                      absl::StripPrefix(v1::AscendFamily_Name(family), "ASCEND_FAMILY_"));
 }
 
 }  // namespace coord

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -12,6 +13,17 @@ namespace coord {
 // What one node can do for one job.
 class Offer {
  public:
+  // Nodes can be in one job only if this is the same.
+  struct Kind {
+    v1::Vendor vendor;
+    v1::AscendFamily family;
+
+    std::string Name() const;
+    bool operator==(const Kind&) const = default;
+  };
+  // A super pod or -1, and a switch. Nodes for which this is the same are close on the network.
+  using Neighbourhood = std::pair<int64_t, absl::string_view>;
+
   Offer(const NodeView& view, const v1::JobSpec& spec, const v1::HostPin& pin, bool uses_cards);
 
   const NodeView& view() const { return *view_; }
@@ -25,18 +37,18 @@ class Offer {
 
   // ResourceExhausted: it could take so many, but not now.
   absl::Status Fits(uint32_t ranks) const;
+  // Whether busy or faulty cards are what Fits would refuse. That costs far less than its words.
+  bool LacksFreeCards(uint32_t ranks) const;
 
   // The cards for `ranks` ranks, to be dealt out in order. It searches, so it costs more than Fits.
   absl::StatusOr<CardList> CardsFor(uint32_t ranks) const;
 
-  // Nodes can be in one job only if this is the same.
-  std::string kind() const;
-
-  // Nodes for which this is the same are close on the network.
-  std::pair<int64_t, std::string> neighbourhood() const;
+  // Absent if the job would use no cards here.
+  const std::optional<Kind>& kind() const { return kind_; }
+  const Neighbourhood& neighbourhood() const { return neighbourhood_; }
 
   // Why cards are not on offer.
-  const std::vector<std::string>& obstacles() const { return obstacles_; }
+  std::vector<std::string> Obstacles() const;
 
  private:
   size_t cards_per_rank() const;
@@ -48,7 +60,10 @@ class Offer {
   absl::Status refusal_;  // Holds whatever the number of ranks.
   CardList wanted_;
   CardList free_;
-  std::vector<std::string> obstacles_;
+  // Noted while the node's cards are at hand: a large cluster does not fit in the CPU's cache.
+  std::optional<Kind> kind_;
+  bool has_group_rules_ = false;
+  Neighbourhood neighbourhood_{-1, ""};
 };
 
 // The cards that belong to a node's agent, faulty and busy ones included.

@@ -57,7 +57,7 @@ void AddNode(const Seat& seat, const v1::NetworkAddress& address, v1::Plan& plan
     identity.set_uuid(card.uuid());
     if (card.has_ascend()) *identity.mutable_ascend() = card.ascend();
   }
-  for (const std::string& obstacle : seat.offer->obstacles()) {
+  for (const std::string& obstacle : seat.offer->Obstacles()) {
     plan.add_left_out(absl::StrCat(view.name(), ": ", obstacle));
   }
   for (const v1::Card& card : view.topology->cards()) {
@@ -102,7 +102,13 @@ absl::Status CheckSpec(const v1::JobSpec& spec) {
 
 absl::StatusOr<std::vector<const NodeView*>> Candidates(const v1::JobSpec& spec,
                                                         const std::vector<NodeView>& cluster) {
-  absl::flat_hash_map<absl::string_view, const NodeView*> by_name;
+  std::vector<const NodeView*> candidates;
+  if (spec.hosts().empty() && spec.exclude().empty()) {
+    candidates.reserve(cluster.size());
+    for (const NodeView& view : cluster) candidates.push_back(&view);
+    return candidates;
+  }
+  absl::flat_hash_map<absl::string_view, const NodeView*> by_name(cluster.size());
   std::vector<std::string> names;
   for (const NodeView& view : cluster) {
     by_name[view.name()] = &view;
@@ -117,7 +123,6 @@ absl::StatusOr<std::vector<const NodeView*>> Candidates(const v1::JobSpec& spec,
   }
   absl::flat_hash_set<absl::string_view> skipped(spec.exclude().begin(), spec.exclude().end());
   if (!spec.hosts().empty()) names.assign(spec.hosts().begin(), spec.hosts().end());
-  std::vector<const NodeView*> candidates;
   for (const std::string& name : names) {
     if (skipped.insert(name).second) candidates.push_back(by_name.at(name));
   }
@@ -137,7 +142,7 @@ absl::StatusOr<v1::Plan> Place(const v1::JobSpec& spec, const std::vector<NodeVi
   absl::flat_hash_map<absl::string_view, const v1::HostPin*> pins;
   for (int i = 0; i < spec.pins_size(); ++i) pins[spec.hosts(i)] = &spec.pins(i);
   for (const NodeView* view : candidates) {
-    const auto pin = pins.find(view->name());
+    const auto pin = pins.empty() ? pins.end() : pins.find(view->name());
     offers.emplace_back(*view, spec,
                         pin == pins.end() ? v1::HostPin::default_instance() : *pin->second,
                         uses_cards);
@@ -158,11 +163,12 @@ absl::StatusOr<v1::Plan> Place(const v1::JobSpec& spec, const std::vector<NodeVi
   for (const Seat& seat : *seats) chosen.push_back(seat.offer->view().node);
   ASSIGN_OR_RETURN(const std::vector<v1::NetworkAddress> addresses,
                    ChooseAddresses(chosen, spec.interface()));
+  Binding binding(spec);
   for (size_t i = 0; i < seats->size(); ++i) {
     const Seat& seat = (*seats)[i];
     AddNode(seat, addresses[i], plan);
-    RETURN_IF_ERROR(WithContext(
-        BindRanks(spec, *seat.offer->view().topology, *plan.mutable_nodes(i)), chosen[i]->name()));
+    RETURN_IF_ERROR(WithContext(binding.Bind(*seat.offer->view().topology, *plan.mutable_nodes(i)),
+                                chosen[i]->name()));
   }
   return plan;
 }

@@ -4,12 +4,36 @@
 #include <map>
 #include <tuple>
 
+#include "absl/container/flat_hash_map.h"
+#include "absl/strings/str_join.h"
 #include "common/text/display.h"
 
 namespace coord {
 namespace {
 
 using Offers = std::vector<const Offer*>;
+
+// Why nodes will not do. A plan is stored with its job, so on a large cluster the rest are counted.
+class Refusals {
+ public:
+  template <typename Reason>
+  void Add(const Offer& offer, Reason reason) {
+    if (++count_ <= kMostNamed) named_.push_back(absl::StrCat(offer.view().name(), ": ", reason()));
+  }
+  size_t count() const { return count_; }
+
+  std::vector<std::string> Lines(size_t most = kMostNamed) const {
+    std::vector<std::string> lines(named_.begin(), named_.begin() + std::min(most, count_));
+    if (count_ > most) lines.push_back(absl::StrCat("and ", count_ - most, " more"));
+    return lines;
+  }
+
+ private:
+  static constexpr size_t kMostNamed = 100;
+
+  std::vector<std::string> named_;
+  size_t count_ = 0;
+};
 
 // How many nodes the job asks for; 0 if that follows from the room on them.
 absl::StatusOr<size_t> NodeCount(const v1::JobSpec& spec, size_t candidates) {
@@ -53,7 +77,7 @@ absl::StatusOr<size_t> FewestNodesFor(uint32_t ranks, const Offers& offers) {
 // Puts neighbours together. First comes the smallest neighbourhood that holds the whole job, and
 // failing that the largest ones, so that the job spans few.
 void OrderByNeighbourhood(std::vector<Seat>& seats, size_t needed) {
-  std::map<std::pair<int64_t, std::string>, std::vector<Seat>> by_neighbourhood;
+  absl::flat_hash_map<Offer::Neighbourhood, std::vector<Seat>> by_neighbourhood;
   for (Seat& seat : seats) by_neighbourhood[seat.offer->neighbourhood()].push_back(std::move(seat));
   std::vector<std::vector<Seat>*> groups;
   groups.reserve(by_neighbourhood.size());
@@ -64,15 +88,16 @@ void OrderByNeighbourhood(std::vector<Seat>& seats, size_t needed) {
                       group->front().offer);
   });
   seats.clear();
-  for (std::vector<Seat>* group : groups) std::ranges::move(*group, std::back_inserter(seats));
+  for (size_t i = 0; seats.size() < needed; ++i)
+    std::ranges::move(*groups[i], std::back_inserter(seats));
   seats.resize(needed);
   // Ranks follow the natural order as far as keeping pods and switches whole allows.
   std::map<int64_t, const Offer*> first_in_pod;
-  std::map<std::pair<int64_t, std::string>, const Offer*> first_at_switch;
+  std::map<Offer::Neighbourhood, const Offer*> first_at_switch;
   std::ranges::sort(seats, {}, &Seat::offer);
   std::vector<std::tuple<const Offer*, const Offer*, size_t>> order;
   for (const Seat& seat : seats) {
-    const auto neighbourhood = seat.offer->neighbourhood();
+    const Offer::Neighbourhood& neighbourhood = seat.offer->neighbourhood();
     order.emplace_back(first_in_pod.try_emplace(neighbourhood.first, seat.offer).first->second,
                        first_at_switch.try_emplace(neighbourhood, seat.offer).first->second,
                        order.size());
@@ -86,8 +111,7 @@ void OrderByNeighbourhood(std::vector<Seat>& seats, size_t needed) {
 
 // Seats the job on `offers`, and says in `left_out` why each other one will not do.
 absl::StatusOr<std::vector<Seat>> ChooseSeats(const v1::JobSpec& spec, size_t nodes,
-                                              const Offers& offers,
-                                              std::vector<std::string>& left_out) {
+                                              const Offers& offers, Refusals& left_out) {
   if (nodes == 0) {
     ASSIGN_OR_RETURN(nodes, FewestNodesFor(spec.ranks(), offers));
   }
@@ -97,22 +121,27 @@ absl::StatusOr<std::vector<Seat>> ChooseSeats(const v1::JobSpec& spec, size_t no
   size_t possible_later = 0;
   for (const Offer* offer : offers) {
     const absl::StatusOr<uint32_t> ranks = offer->Size(size);
+    if (ranks.ok() && offer->LacksFreeCards(*ranks)) {
+      left_out.Add(*offer, [&] { return std::string(offer->Fits(*ranks).message()); });
+      ++possible_later;
+      continue;
+    }
     const absl::Status fits = ranks.ok() ? offer->Fits(*ranks) : ranks.status();
     if (fits.ok()) {
       seats.push_back({offer, *ranks});
     } else {
-      left_out.push_back(absl::StrCat(offer->view().name(), ": ", fits.message()));
+      left_out.Add(*offer, [&] { return fits.message(); });
       possible_later += absl::IsResourceExhausted(fits) ? 1 : 0;
     }
   }
   if (seats.size() < nodes) {
     const std::string message = absl::StrCat(
         "the job needs ", Count(nodes, "node"), ", and ",
-        left_out.empty()
+        left_out.count() == 0
             ? absl::StrCat("there ", seats.size() == 1 ? "is" : "are", " only ", seats.size())
-            : absl::StrCat(seats.size(), " of ", seats.size() + left_out.size(),
+            : absl::StrCat(seats.size(), " of ", seats.size() + left_out.count(),
                            " can take it:\n  "),
-        JoinSome(left_out, "\n  ", 6));
+        absl::StrJoin(left_out.Lines(6), "\n  "));
     return seats.size() + possible_later >= nodes ? absl::ResourceExhaustedError(message)
                                                   : absl::FailedPreconditionError(message);
   }
@@ -134,28 +163,27 @@ absl::StatusOr<std::vector<Seat>> ChooseSeats(const v1::JobSpec& spec, size_t no
 absl::StatusOr<std::vector<Seat>> SeatJob(const v1::JobSpec& spec, const std::vector<Offer>& offers,
                                           v1::Plan& plan) {
   ASSIGN_OR_RETURN(const size_t nodes, NodeCount(spec, offers.size()));
-  std::vector<std::string> kinds;
+  std::vector<std::optional<Offer::Kind>> kinds;
   for (const Offer& offer : offers) {
-    const std::string kind = offer.kind();
-    if (!kind.empty() && std::ranges::count(kinds, kind) == 0) kinds.push_back(kind);
+    if (offer.kind() && std::ranges::count(kinds, offer.kind()) == 0) kinds.push_back(offer.kind());
   }
   if (kinds.empty()) kinds.emplace_back();
   absl::Status failure;
-  for (const std::string& kind : kinds) {
+  for (const std::optional<Offer::Kind>& kind : kinds) {
     Offers alike;
-    std::vector<std::string> left_out;
+    Refusals left_out;
     for (const Offer& offer : offers) {
-      const std::string its_kind = offer.kind();
-      if (its_kind == kind || its_kind.empty()) {
+      if (offer.kind() == kind || !offer.kind()) {
         alike.push_back(&offer);
       } else {
-        left_out.push_back(
-            absl::StrCat(offer.view().name(), ": its cards are ", its_kind, ", not ", kind));
+        left_out.Add(offer, [&] {
+          return absl::StrCat("its cards are ", offer.kind()->Name(), ", not ", kind->Name());
+        });
       }
     }
     absl::StatusOr<std::vector<Seat>> seats = ChooseSeats(spec, nodes, alike, left_out);
     if (seats.ok()) {
-      plan.mutable_left_out()->Add(left_out.begin(), left_out.end());
+      for (std::string& line : left_out.Lines()) plan.add_left_out(std::move(line));
       return seats;
     }
     if (failure.ok() || absl::IsResourceExhausted(seats.status())) failure = seats.status();

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <map>
-#include <set>
 
+#include "absl/container/flat_hash_set.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "common/job/conventions.h"
@@ -106,7 +106,7 @@ absl::StatusOr<v1::Job> Admit(const v1::LaunchRequest& request, const std::strin
 
 std::vector<std::string> WarningsFor(const v1::Job& job, const v1::Program& program,
                                      const std::vector<NodeView>& cluster) {
-  std::set<absl::string_view> planned;
+  absl::flat_hash_set<absl::string_view> planned;
   for (const v1::NodePlan& node : job.plan().nodes()) planned.insert(node.name());
   const bool has_cards = !job.plan().nodes(0).cards().empty();
   std::vector<std::string> doubts;

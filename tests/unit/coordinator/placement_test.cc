@@ -106,6 +106,43 @@ TEST_F(Placement, NeverShrinksSilently) {
   EXPECT_THAT(Seats("nodes: 2 no_cards: true"), HasSubstr("n2: it is lost"));
 }
 
+TEST_F(Placement, APlanCountsMostOfTheNodesThatItLeavesOut) {
+  for (int i = 0; i < 151; ++i) Add(MadeUpHost({.cards = 1}));
+  for (int i = 0; i < 150; ++i) views[i].holders[0] = "job 1";
+  const v1::Plan plan = Must(Try(""));
+  ASSERT_EQ(plan.left_out_size(), 101);
+  EXPECT_EQ(plan.left_out(99), "n100: the job needs 1 card there, and card 0 is held by job 1");
+  EXPECT_EQ(plan.left_out(100), "and 50 more");
+  EXPECT_TRUE(absl::IsResourceExhausted(Try("nodes: 151").status()));
+}
+
+TEST_F(Placement, EachHostIsBoundAsIfItWereAlone) {
+  Add();
+  Add();
+  Add().set_allowed_cpus("0-23,48-95");
+  Add().mutable_cores()->SwapElements(0, 23);
+  Add().mutable_numa(1)->set_id(5);
+  Add().mutable_cards(0)->set_cpus("48-95");
+  Add().mutable_cards(0)->set_numa(1);
+  Add().mutable_cards(0)->set_numa_assumed(true);
+  Add().mutable_cards(7)->set_withheld(true);
+  Add();
+  views.back().holders[0] = "job 1";
+  const auto binding = [](const v1::NodePlan& node) {
+    std::string text = absl::StrJoin(node.notes(), ";");
+    for (const v1::RankPlan& rank : node.ranks())
+      absl::StrAppend(&text, " ", rank.cpus(), "@", absl::StrJoin(rank.numa(), ","));
+    return text;
+  };
+  for (const std::string shape : {"ranks_per_node: 7", "ranks_per_node: 7 bind: BIND_MODE_NUMA"}) {
+    const v1::Plan plan = Must(Try(absl::StrCat(shape, " nodes: ", views.size())));
+    for (const v1::NodePlan& node : plan.nodes()) {
+      const v1::Plan alone = Must(Try(absl::StrCat(shape, " hosts: '", node.name(), "'")));
+      EXPECT_EQ(binding(node), binding(alone.nodes(0))) << node.name();
+    }
+  }
+}
+
 TEST_F(Placement, ACountOfRanksWaitsOnlyIfItCanEverFit) {
   Add(MadeUpHost({.cards = 0}));
   Add();
