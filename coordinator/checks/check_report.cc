@@ -16,11 +16,6 @@ namespace {
 
 constexpr size_t kMostTestsNamed = 32;
 
-// One run quarantines a tenth of what it tests, or else this much. More is likely one common cause.
-constexpr size_t kSmallestCardCap = 4;
-constexpr size_t kSmallestHostCap = 1;
-constexpr size_t kTestedPerQuarantine = 10;
-
 constexpr size_t kLeastFlakyFailures = 3;
 // A shorter timeout than the default shows a hang only if tests that pass need far less.
 constexpr absl::Duration kShortestTrustedTimeout = absl::Seconds(2);
@@ -38,8 +33,8 @@ class Reporter {
         layout_(planner.layout()),
         tests_(tests),
         report_(report),
-        card_cap_(std::max(kSmallestCardCap, layout_.size() / kTestedPerQuarantine)),
-        host_cap_(std::max(kSmallestHostCap, subjects.size() / kTestedPerQuarantine)) {
+        card_cap_(CardQuarantineCap(layout_.size())),
+        host_cap_(HostQuarantineCap(subjects.size())) {
     for (const v1::CheckTest& test : tests) {
       if (test.outcome() == v1::TEST_OUTCOME_PASSED)
         longest_pass_ = std::max(longest_pass_, absl::Seconds(test.seconds()));

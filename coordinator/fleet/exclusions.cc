@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_join.h"
 #include "common/health/problem.h"
 #include "common/log/log.h"
@@ -18,8 +19,9 @@ constexpr auto kDrain = v1::EXCLUSION_KIND_DRAIN;
 constexpr auto kRelease = v1::EXCLUSION_KIND_RELEASE;
 
 constexpr size_t kLongestReason = 500;
-constexpr size_t kSmallestCap = 4;
-constexpr size_t kCardsPerQuarantine = 10;
+constexpr size_t kSmallestCardCap = 4;
+constexpr size_t kSmallestHostCap = 1;
+constexpr size_t kPartsPerQuarantine = 10;
 
 // What a card, or else its node, can go by. The best comes first.
 std::vector<std::string> Subjects(const std::string& node, const v1::Card* card) {
@@ -97,7 +99,38 @@ bool Forgives(const v1::Exclusion& release, const v1::HealthProblem& fault, int6
   });
 }
 
+// The nodes that `changed` names, and any other that shows one of its cards.
+std::vector<std::string> NodesAffected(const Fleet& fleet,
+                                       absl::Span<const v1::Exclusion> changed) {
+  absl::flat_hash_set<absl::string_view> nodes;
+  absl::flat_hash_set<absl::string_view> cards;
+  for (const v1::Exclusion& one : changed) {
+    nodes.insert(one.node());
+    cards.insert({one.card().uuid(), one.card().serial()});
+  }
+  cards.erase("");
+  const auto is_changed = [&cards](const v1::Card& card) {
+    return cards.contains(card.uuid()) || cards.contains(card.serial());
+  };
+  std::vector<std::string> affected;
+  for (const auto& [name, member] : fleet.members()) {
+    if (nodes.contains(name) ||
+        (!cards.empty() && std::ranges::any_of(member.topology.cards(), is_changed))) {
+      affected.push_back(name);
+    }
+  }
+  return affected;
+}
+
 }  // namespace
+
+size_t CardQuarantineCap(size_t cards) {
+  return std::max(kSmallestCardCap, cards / kPartsPerQuarantine);
+}
+
+size_t HostQuarantineCap(size_t hosts) {
+  return std::max(kSmallestHostCap, hosts / kPartsPerQuarantine);
+}
 
 absl::Status Exclusions::Load() {
   std::map<Key, v1::Exclusion> stored;
@@ -144,7 +177,7 @@ absl::Status Exclusions::Commit(absl::Span<const v1::Exclusion> added,
     LogInfo(ActionOf(one), " of ", PlaceOf(one), " by ", one.actor(), ": ", one.reason());
     stored_[{one.subject(), one.kind()}] = one;
   }
-  for (const auto& [name, member] : fleet_.members()) Apply(*fleet_.Find(name));
+  for (const std::string& name : NodesAffected(fleet_, added)) Apply(*fleet_.Find(name));
   room_.OnChanged();
   return absl::OkStatus();
 }
@@ -277,7 +310,7 @@ absl::StatusOr<Exclusions::List> Exclusions::All() {
 size_t Exclusions::Cap() const {
   size_t cards = 0;
   for (const auto& [name, member] : fleet_.members()) cards += member.node.cards();
-  return std::max(kSmallestCap, cards / kCardsPerQuarantine);
+  return CardQuarantineCap(cards);
 }
 
 Exclusions::List Exclusions::QuarantinesDue(const Fleet::Member& member) const {
@@ -358,7 +391,9 @@ void Exclusions::Apply(Fleet::Member& member) const {
   member.node.set_excluded(member.topology.excluded());
   uint32_t cards = 0;
   for (v1::Card& card : *member.topology.mutable_cards()) {
-    card.set_excluded(Judge(member, &card));
+    // Even an empty string would be allocated, for each placement to read.
+    if (std::string why = Judge(member, &card); why != card.excluded())
+      card.set_excluded(std::move(why));
     if (!card.excluded().empty() && !card.withheld()) ++cards;
   }
   member.node.set_excluded_cards(cards);

@@ -15,6 +15,10 @@ namespace coord {
 class Room;
 class Store;
 
+// How many of `cards` may be quarantined without a person. More likely have one common cause.
+size_t CardQuarantineCap(size_t cards);
+size_t HostQuarantineCap(size_t hosts);
+
 // The nodes and cards that new jobs are kept off. Each change is stored, with an event, before it
 // shows in the `excluded` fields of the fleet's members.
 //
