@@ -14,10 +14,10 @@ namespace {
 // The kernel starts no program that has a longer variable.
 constexpr size_t kLongestVariable = 128 * 1024 - 100;
 
-// Its processes, with no variables but the caller's.
-v1::Task BareTask(const v1::Job& job, const v1::LaunchRequest& request, int node_index) {
+// With no variables but the caller's.
+void AddProcesses(const v1::Job& job, const v1::LaunchRequest& request, int node_index,
+                  v1::Task& task) {
   const v1::NodePlan& node = job.plan().nodes(node_index);
-  v1::Task task;
   task.set_run_id(job.run_id());
   if (job.tether().empty()) task.set_user(job.user());
   task.set_as_agent(job.user().empty());
@@ -36,7 +36,6 @@ v1::Task BareTask(const v1::Job& job, const v1::LaunchRequest& request, int node
       rank.add_cpus(cpu);
     *rank.mutable_memory_nodes() = planned->numa();
   }
-  return task;
 }
 
 void CommonContract(TaskDraft& draft) {
@@ -118,7 +117,13 @@ absl::StatusOr<TaskBuilder> TaskBuilder::Create(const v1::Job& job,
 }
 
 v1::Task TaskBuilder::Build(const v1::Job& job, int node_index) const {
-  v1::Task task = BareTask(job, *request_, node_index);
+  v1::Task task;
+  Build(job, node_index, task);
+  return task;
+}
+
+void TaskBuilder::Build(const v1::Job& job, int node_index, v1::Task& task) const {
+  AddProcesses(job, *request_, node_index, task);
   *task.mutable_files() = job_wide_.files;
   TaskDraft draft(job, job_wide_, node_index, task);
   const v1::JobSpec& spec = job.spec();
@@ -135,7 +140,6 @@ v1::Task TaskBuilder::Build(const v1::Job& job, int node_index) const {
   if (Uses(spec, v1::FRAMEWORK_MINDSPORE)) MindSporeContract(draft);
   if (Uses(spec, v1::FRAMEWORK_RAY)) RayContract(draft);
   if (Uses(spec, v1::FRAMEWORK_TENSORFLOW)) TensorFlowContract(draft);
-  return task;
 }
 
 v1::ShownVariable Show(const v1::Variable& variable) {

@@ -23,6 +23,8 @@ class TaskBuilder {
 
   // All that one node needs to run its part of `job`, which by now has its id.
   v1::Task Build(const v1::Job& job, int node_index) const;
+  // The same, into an empty task, which may be on an arena.
+  void Build(const v1::Job& job, int node_index, v1::Task& task) const;
 
   const std::shared_ptr<const v1::LaunchRequest>& request() const { return request_; }
 

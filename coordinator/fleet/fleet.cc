@@ -12,6 +12,9 @@ namespace {
 // Silence is counted in ticks of our own, not read off a clock, so that a coordinator that was
 // itself suspended does not wake to find every node lost.
 constexpr int kTicksPerTimeout = 6;
+// When this many nodes arrive in one tick, as after a restart, others may be queueing behind them.
+constexpr int kCrowd = 32;
+constexpr int kMostExcusedTicks = 10 * kTicksPerTimeout;
 constexpr size_t kMostReservedPorts = 2 * kMaxRanksPerNode;
 
 }  // namespace
@@ -31,15 +34,22 @@ Fleet::Fleet(EventLoop& loop, absl::Duration node_timeout, Observer observer)
 
 Fleet::Member& Fleet::Add(const std::string& name, const std::string& key_fingerprint) {
   Member& member = members_[name];
+  by_name_[name] = &member;
+  ++arrivals_;
   member.node.set_name(name);
   member.node.set_state(v1::NODE_STATE_DISCONNECTED);
   member.key_fingerprint = key_fingerprint;
   return member;
 }
 
+void Fleet::Remove(const std::string& name) {
+  by_name_.erase(name);
+  members_.erase(name);
+}
+
 Fleet::Member* Fleet::Find(absl::string_view name) {
-  const auto found = members_.find(name);
-  return found == members_.end() ? nullptr : &found->second;
+  const auto found = by_name_.find(name);
+  return found == by_name_.end() ? nullptr : found->second;
 }
 
 absl::StatusOr<Fleet::Member*> Fleet::Get(absl::string_view name) {
@@ -72,14 +82,17 @@ void Fleet::Accept(const Identity& caller, const v1::AgentMessage& hello, Contro
   }
   LogInfo("node ", member.name(), " has connected from ",
           hello.hello().info().preferred().address());
+  ++arrivals_;
   member.control = std::move(control);
   member.control.Listen({.message = std::bind_front(&Fleet::OnMessage, this, std::ref(member)),
-                         .closed = [this, &member](const absl::Status&) {
-                           LogWarning("node ", member.name(), " has disconnected");
-                           member.control = {};
-                           member.node.set_state(v1::NODE_STATE_DISCONNECTED);
-                           observer_.disconnected(member);
-                         }});
+                         .closed =
+                             [this, &member](const absl::Status&) {
+                               LogWarning("node ", member.name(), " has disconnected");
+                               member.control = {};
+                               member.node.set_state(v1::NODE_STATE_DISCONNECTED);
+                               observer_.disconnected(member);
+                             },
+                         .drained = [this, &member] { observer_.drained(member); }});
   if (member.incarnation != hello.hello().incarnation()) member.clock = {};
   member.incarnation = hello.hello().incarnation();
   member.reserved_ports.clear();
@@ -91,7 +104,7 @@ void Fleet::Accept(const Identity& caller, const v1::AgentMessage& hello, Contro
 }
 
 void Fleet::OnMessage(Member& member, v1::AgentMessage message) {
-  member.silent_ticks = 0;
+  member.silent_ticks = member.excused_ticks = 0;
   member.clock.Observe(message, UptimeNanos());
   for (const uint32_t port : message.reserved_ports()) {
     if (member.reserved_ports.size() < kMostReservedPorts) member.reserved_ports.push_back(port);
@@ -119,14 +132,18 @@ void Fleet::SendAssignments(Member& member, const v1::AgentMessage& question) co
 
 void Fleet::Tick() {
   tick_timer_.Start(heartbeat_interval_);
+  const bool crowded = std::exchange(arrivals_, 0) >= kCrowd;
+  std::vector<Member*> lost;
   for (auto& [name, member] : members_) {
-    if (member.node.state() == v1::NODE_STATE_LOST || ++member.silent_ticks <= kTicksPerTimeout)
-      continue;
+    if (member.node.state() == v1::NODE_STATE_LOST) continue;
+    if (crowded && !member.control && ++member.excused_ticks <= kMostExcusedTicks) continue;
+    if (++member.silent_ticks <= kTicksPerTimeout) continue;
     LogWarning("node ", name, " is lost: it has been silent for longer than the node timeout");
     member.control = {};
     member.node.set_state(v1::NODE_STATE_LOST);
-    observer_.lost(member);
+    lost.push_back(&member);
   }
+  if (!lost.empty()) observer_.lost(lost);
 }
 
 }  // namespace coord

@@ -3,7 +3,9 @@
 #include <deque>
 #include <map>
 #include <string>
+#include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "common/loop/event_loop.h"
 #include "common/rpc/agent_methods.h"
 #include "common/text/host_list.h"
@@ -41,13 +43,15 @@ class Fleet {
     Control control;
     uint64_t incarnation = 0;
     int silent_ticks = 0;
+    int excused_ticks = 0;  // Further ones, in which it may have been waiting its turn to connect.
     NodeClock clock;
   };
 
   struct Observer {
     std::function<void(Member&)> connected;
     std::function<void(Member&)> disconnected;
-    std::function<void(Member&)> lost;
+    std::function<void(const std::vector<Member*>&)> lost;
+    std::function<void(Member&)> drained;  // All that it was sent has left.
     std::function<void(Member&, v1::TaskStatus)> task_status;
     std::function<void(Member&)> described;  // It has sent its topology.
     Callback room_changed;                   // A launch that did not fit may fit now.
@@ -56,7 +60,7 @@ class Fleet {
   Fleet(EventLoop& loop, absl::Duration node_timeout, Observer observer);
 
   Member& Add(const std::string& name, const std::string& key_fingerprint);
-  void Remove(const std::string& name) { members_.erase(name); }
+  void Remove(const std::string& name);
   Member* Find(absl::string_view name);
   absl::StatusOr<Member*> Get(absl::string_view name);  // With an error for a user.
   absl::Duration node_timeout() const;
@@ -75,6 +79,8 @@ class Fleet {
   const absl::Duration heartbeat_interval_;
   Observer observer_;
   std::map<std::string, Member, NaturalOrder> members_;
+  absl::flat_hash_map<std::string, Member*> by_name_;  // Comparing in natural order is slow.
+  int arrivals_ = 0;  // Nodes that have joined or connected since the last tick.
   Timer tick_timer_;
 };
 

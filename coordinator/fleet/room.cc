@@ -5,8 +5,13 @@
 namespace coord {
 namespace {
 
+// A retry may look at every node, and a large cluster changes all the time. So waiters rest for
+// this many times as long as they have taken, and the loop has most of its time for other work.
+constexpr int kRestPerRetry = 4;
+constexpr std::chrono::seconds kLongestRest(1);
+
 Room::Holdings HoldingsOf(const v1::Job& job) {
-  Room::Holdings holdings;
+  Room::Holdings holdings(job.plan().nodes_size());
   for (const v1::NodePlan& node : job.plan().nodes()) {
     Room::Holding& holding = holdings[node.name()];
     holding.slot = job.plan().slot();
@@ -110,16 +115,21 @@ absl::Status Room::AddOtherTethers(std::vector<NodeView>& cluster) {
 }
 
 void Room::OnChanged() {
-  if (!waiters_.empty()) wake_timer_.Start(absl::ZeroDuration());
+  if (waiters_.empty() || wake_timer_.pending()) return;
+  wake_timer_.Start(absl::FromChrono(next_wake_ - std::chrono::steady_clock::now()));
 }
 
 void Room::WakeWaiters() {
+  const auto began = std::chrono::steady_clock::now();
   const uint64_t newcomers = next_ticket_;
   for (auto next = waiters_.begin(); next != waiters_.end() && next->first < newcomers;) {
     const auto [ticket, retry] = *next;
     retry();
     next = waiters_.upper_bound(ticket);
   }
+  const auto now = std::chrono::steady_clock::now();
+  next_wake_ =
+      now + std::min<std::chrono::nanoseconds>((now - began) * kRestPerRetry, kLongestRest);
 }
 
 }  // namespace coord

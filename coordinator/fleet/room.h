@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <map>
 #include <optional>
 #include <string>
@@ -20,7 +21,7 @@ class Room {
     std::map<uint32_t, std::string> cards;  // As NodeView::holders.
     std::optional<uint32_t> slot;
   };
-  using Holdings = std::map<std::string, Holding>;  // By node.
+  using Holdings = absl::flat_hash_map<std::string, Holding>;  // By node.
 
   // Keeps others off some cards for as long as it exists.
   class Reservation {
@@ -69,6 +70,7 @@ class Room {
   absl::flat_hash_map<std::string, std::vector<const Reservation*>> reservations_;  // By node.
   std::map<uint64_t, Callback> waiters_;
   uint64_t next_ticket_ = 0;
+  std::chrono::steady_clock::time_point next_wake_;  // At the earliest.
   Timer wake_timer_;
 };
 

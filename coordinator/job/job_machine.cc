@@ -28,18 +28,38 @@ bool IsFinal(v1::JobState state) {
   return state >= v1::JOB_STATE_SUCCEEDED && state <= v1::JOB_STATE_TIMED_OUT;
 }
 
+v1::Job Reported(v1::Job job) {
+  if (!IsFinal(job.state())) job.clear_exit_code();
+  return job;
+}
+
+// Field by field, since the parts that are left out may take long to copy.
 v1::Job Summary(const v1::Job& job) {
-  v1::Job summary = job;
-  if (!IsFinal(job.state())) summary.clear_exit_code();
-  summary.clear_plan();
-  summary.clear_tasks();
-  summary.clear_variables();
-  summary.clear_node_steps();
-  summary.mutable_spec()->clear_hosts();
-  summary.mutable_spec()->clear_exclude();
-  summary.mutable_spec()->clear_pins();
+  v1::Job summary;
+  summary.set_id(job.id());
+  summary.set_run_id(job.run_id());
+  summary.set_user(job.user());
+  summary.set_state(job.state());
+  summary.set_command(job.command());
+  summary.set_directory(job.directory());
+  summary.set_node_count(job.node_count());
+  summary.set_world_size(job.world_size());
+  summary.set_tether(job.tether());
+  summary.set_attempt(job.attempt());
+  summary.set_request_id(job.request_id());
+  *summary.mutable_notes() = job.notes();
+  if (job.has_submitted_at()) *summary.mutable_submitted_at() = job.submitted_at();
+  if (job.has_ended_at()) *summary.mutable_ended_at() = job.ended_at();
+  if (job.has_stop()) *summary.mutable_stop() = job.stop();
+  if (job.has_exit_code()) summary.set_exit_code(job.exit_code());
+  if (job.has_cause()) *summary.mutable_cause() = job.cause();
+  v1::JobSpec& spec = *summary.mutable_spec() = job.spec();
+  spec.clear_hosts();
+  spec.clear_exclude();
+  spec.clear_pins();
+  *summary.mutable_failed_attempts() = job.failed_attempts();
   for (v1::Attempt& attempt : *summary.mutable_failed_attempts()) attempt.clear_output_on();
-  return summary;
+  return Reported(std::move(summary));
 }
 
 std::string TimeoutReason(const v1::JobSpec& spec) {

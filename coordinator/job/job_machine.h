@@ -13,7 +13,11 @@ namespace coord {
 
 bool IsFinal(v1::JobState state);
 
-// Without the parts that grow with the size of the job.
+// As callers may see it. Until a job has ended, its exit code is that of a failed attempt, and
+// would read as its end.
+v1::Job Reported(v1::Job job);
+
+// The same, without the parts that grow with the size of the job.
 v1::Job Summary(const v1::Job& job);
 
 std::string TimeoutReason(const v1::JobSpec& spec);

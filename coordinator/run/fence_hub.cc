@@ -19,7 +19,10 @@ bool HasDeparted(const v1::TaskStatus& task) {
 
 }  // namespace
 
-FenceHub::FenceHub(const v1::Job& job) : job_(job), nodes_(job.tasks_size()) {
+FenceHub::FenceHub(EventLoop& loop, const v1::Job& job)
+    : job_(job),
+      nodes_(job.tasks_size()),
+      pacer_(loop, std::bind_front(&FenceHub::SendPiece, this)) {
   for (int i = 0; i < job.tasks_size(); ++i) OnTaskStatus(i);
 }
 
@@ -28,7 +31,11 @@ void FenceHub::Accept(int node_index, rpc::FenceStream stream) {
   node.stream.Listen(
       {.message = [this, node_index](const v1::FencePiece& piece) { OnPiece(node_index, piece); },
        .closed = [&node](const absl::Status&) { node = {}; },
-       .drained = [&node] { SendNext(node); }});
+       .drained =
+           [this, &node, node_index] {
+             pacer_.OnDrained(node_index);
+             if (node.piece_due) pacer_.Add(node_index);
+           }});
 }
 
 void FenceHub::OnTaskStatus(int node_index) {
@@ -87,12 +94,18 @@ void FenceHub::Release(uint64_t number) {
     node.fence = number;
     node.result = fence.data;
     node.unsent = *fence.data;
-    node.stream.Send(rpc::CutPiece(number, node.unsent));
+    node.piece_due = true;
+    pacer_.Add(node_index);
   }
 }
 
-void FenceHub::SendNext(Node& node) {
-  if (!node.unsent.empty()) node.stream.Send(rpc::CutPiece(node.fence, node.unsent));
+size_t FenceHub::SendPiece(uint64_t node_index) {
+  Node& node = nodes_[node_index];
+  if (!node.piece_due) return 0;
+  const v1::FencePiece piece = rpc::CutPiece(node.fence, node.unsent);
+  node.piece_due = !piece.last();
+  node.stream.Send(piece);
+  return piece.data().size();
 }
 
 void FenceHub::CheckDeparted() {

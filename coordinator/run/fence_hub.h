@@ -7,6 +7,7 @@
 
 #include "common/rpc/fence_methods.h"
 #include "coord/v1/job.pb.h"
+#include "coordinator/fleet/pacer.h"
 
 namespace coord {
 
@@ -15,7 +16,7 @@ namespace coord {
 class FenceHub {
  public:
   // `job` outlives this.
-  explicit FenceHub(const v1::Job& job);
+  FenceHub(EventLoop& loop, const v1::Job& job);
 
   void Accept(int node_index, rpc::FenceStream stream);
   void OnTaskStatus(int node_index);
@@ -35,12 +36,13 @@ class FenceHub {
     uint64_t fence = 0;
     std::shared_ptr<const std::string> result;
     absl::string_view unsent;
+    bool piece_due = false;  // Even an empty result takes one.
   };
 
   void OnPiece(int node_index, const v1::FencePiece& piece);
   absl::Status Arrive(int node_index, const v1::FencePiece& last, absl::string_view part);
   void Release(uint64_t number);
-  static void SendNext(Node& node);
+  size_t SendPiece(uint64_t node_index);
   void CheckDeparted();
   void Fail(int node_index, absl::string_view error);
 
@@ -49,6 +51,7 @@ class FenceHub {
   // No node can be more than one fence ahead of another, so this holds at most two.
   std::map<uint64_t, Fence> fences_;
   std::vector<int> departed_;  // Nodes whose ranks have all finished well.
+  Pacer pacer_;
 };
 
 }  // namespace coord

@@ -1,9 +1,13 @@
 #include "coordinator/run/run.h"
 
+#include <google/protobuf/arena.h>
+
 #include <algorithm>
 
 namespace coord {
 namespace {
+
+constexpr size_t kOrderArenaBytes = size_t{64} << 10;
 
 JobMachine::Instant Now() { return std::chrono::steady_clock::now(); }
 
@@ -33,11 +37,13 @@ void ForEachSeat(Fleet::Member& member, const std::function<void(Fleet::Seat)>& 
 
 Run::Run(EventLoop& loop, Fleet& fleet, v1::Job job, std::optional<TaskBuilder> builder, Ages ages,
          Observer observer)
-    : fleet_(fleet),
+    : loop_(loop),
+      fleet_(fleet),
       ordered_(Now() - absl::ToChronoNanoseconds(ages.run)),
       machine_(std::move(job), Now(), ages.job),
       builder_(std::move(builder)),
       observer_(std::move(observer)),
+      orders_(loop, [this](uint64_t node) { return SendOrder(static_cast<int>(node)); }),
       timer_(loop, [this] { Apply([this] { machine_.OnTime(Now()); }); }) {
   for (int i = 0; i < this->job().tasks_size(); ++i) {
     const v1::NodePlan& node = this->job().plan().nodes(i);
@@ -45,7 +51,7 @@ Run::Run(EventLoop& loop, Fleet& fleet, v1::Job job, std::optional<TaskBuilder> 
     if (member == nullptr) continue;
     member->seats[this->job().run_id()] = {this, i};
     for (const uint32_t port : node.ports()) std::erase(member->reserved_ports, port);
-    SendOrder(i);
+    orders_.Add(i);
     if (member->node.state() == v1::NODE_STATE_LOST)
       machine_.SetSilent(i, true, Now(), fleet_.node_timeout());
   }
@@ -76,7 +82,7 @@ void Run::Apply(const std::function<void()>& event) {
   event();
   if (const auto deadline = machine_.deadline()) timer_.Start(absl::FromChrono(*deadline - Now()));
   if (machine_.goal() != goal) {
-    for (int i = 0; i < job().tasks_size(); ++i) SendOrder(i);
+    for (int i = 0; i < job().tasks_size(); ++i) orders_.Add(i);
   }
   if (machine_.state() == state && machine_.goal() == goal && job().stop().for_good() == for_good &&
       !IsFinal(state)) {
@@ -86,19 +92,23 @@ void Run::Apply(const std::function<void()>& event) {
   changed();
 }
 
-void Run::SendOrder(int node_index) {
+size_t Run::SendOrder(int node_index) {
   const v1::TaskStatus& status = job().tasks(node_index);
   Fleet::Member* member = fleet_.Find(job().plan().nodes(node_index).name());
-  if (member == nullptr || !member->control || status.ended()) return;
-  v1::CoordinatorMessage message;
+  if (member == nullptr || !member->control || status.ended()) return 0;
+  // A task has hundreds of small parts.
+  alignas(std::max_align_t) char block[kOrderArenaBytes];
+  google::protobuf::Arena arena(block, sizeof block);
+  v1::CoordinatorMessage& message = *v1::CoordinatorMessage::default_instance().New(&arena);
   v1::TaskOrder& order = *message.mutable_order();
   order.set_run_id(job().run_id());
   order.set_goal(machine_.goal());
   order.set_age_ns(std::chrono::nanoseconds(Now() - ordered_).count());
   if (order.goal() == v1::TaskOrder::GOAL_RUN && !status.started() && builder_) {
-    *order.mutable_task() = builder_->Build(job(), node_index);
+    builder_->Build(job(), node_index, *order.mutable_task());
   }
   member->Send(message);
+  return message.GetCachedSize();
 }
 
 void Run::Stop(const std::string& reason, bool kill, bool force) {
@@ -106,7 +116,7 @@ void Run::Stop(const std::string& reason, bool kill, bool force) {
 }
 
 void Run::JoinFences(int node_index, rpc::FenceStream stream) {
-  if (!fences_) fences_.emplace(job());
+  if (!fences_) fences_.emplace(loop_, job());
   fences_->Accept(node_index, std::move(stream));
 }
 
@@ -119,9 +129,13 @@ void Run::SetSilent(int node_index, bool silent) {
 
 void Run::OnNodeConnected(Fleet::Member& member) {
   ForEachSeat(member, [](Fleet::Seat seat) {
-    seat.run->SendOrder(seat.node_index);
+    seat.run->orders_.Add(seat.node_index);
     seat.run->SetSilent(seat.node_index, false);
   });
+}
+
+void Run::OnNodeDrained(Fleet::Member& member) {
+  for (const auto& [run_id, seat] : member.seats) seat.run->orders_.OnDrained(seat.node_index);
 }
 
 void Run::OnNodeLost(Fleet::Member& member) {

@@ -5,6 +5,7 @@
 
 #include "coordinator/contracts/task_builder.h"
 #include "coordinator/fleet/fleet.h"
+#include "coordinator/fleet/pacer.h"
 #include "coordinator/job/job_machine.h"
 #include "coordinator/run/fence_hub.h"
 
@@ -25,7 +26,7 @@ class Run {
     absl::Duration run;  // Not 0 only after a restart of coordd.
   };
 
-  // Sends each node its order. Without a `builder`, a task that has yet to start fails.
+  // Begins to send each node its order. Without a `builder`, a task that has yet to start fails.
   Run(EventLoop& loop, Fleet& fleet, v1::Job job, std::optional<TaskBuilder> builder, Ages ages,
       Observer observer);
   Run(const Run&) = delete;
@@ -41,6 +42,7 @@ class Run {
 
   // These tell the runs that have a seat on `member`.
   static void OnNodeConnected(Fleet::Member& member);
+  static void OnNodeDrained(Fleet::Member& member);
   static void OnNodeLost(Fleet::Member& member);
   // Returns false if the task is no run's.
   static bool OnTaskStatus(Fleet::Member& member, v1::TaskStatus status);
@@ -49,13 +51,16 @@ class Run {
   // The run may be gone afterwards.
   void Apply(const std::function<void()>& event);
   void SetSilent(int node_index, bool silent);
-  void SendOrder(int node_index);
+  // Says what its task should be doing by now, and returns the bytes that this took.
+  size_t SendOrder(int node_index);
 
+  EventLoop& loop_;
   Fleet& fleet_;
   const JobMachine::Instant ordered_;
   JobMachine machine_;
   const std::optional<TaskBuilder> builder_;
   const Observer observer_;
+  Pacer orders_;  // By node index.
   std::optional<FenceHub> fences_;
   Timer timer_;
 };

@@ -25,18 +25,8 @@ Coordinator::Coordinator(EventLoop& loop, Store& store, const Options& options)
                   [this](Fleet::Member& member) {
                     if (tethered_) GiveUpOnTethered(member, "its agent has gone, with its ranks");
                   },
-              .lost =
-                  [this](Fleet::Member& member) {
-                    if (tethered_) return GiveUpOnTethered(member, "it has stopped answering");
-                    store_
-                        .Record(kSystem, "lose", member.name(),
-                                "silent for longer than the node timeout")
-                        .IgnoreError();
-                    for (auto& [id, follower] : followers_) follower.OnNodeLost(member);
-                    relays_.OnNodeGone(member.name());
-                    Run::OnNodeLost(member);
-                    room_.OnChanged();
-                  },
+              .lost = std::bind_front(&Coordinator::OnLost, this),
+              .drained = Run::OnNodeDrained,
               .task_status = std::bind_front(&Coordinator::OnTaskStatus, this),
               .described =
                   [this](Fleet::Member& member) {
@@ -64,8 +54,8 @@ void Coordinator::AddRoutes() {
   });
   router_.HandleUnary(rpc::kGetJob, Role::kUser,
                       [this](Caller caller, const auto& request) -> absl::StatusOr<v1::Job> {
-                        ASSIGN_OR_RETURN(v1::Job job, jobs_.Find(request.job()));
-                        return AsSeenBy(caller, std::move(job));
+                        ASSIGN_OR_RETURN(const auto job, jobs_.Find(request.job()));
+                        return AsSeenBy(caller, Reported(*job));
                       });
   router_.HandleUnary(rpc::kListJobs, Role::kUser,
                       [this](Caller caller, const auto& request) -> absl::StatusOr<v1::JobList> {
@@ -78,8 +68,8 @@ void Coordinator::AddRoutes() {
                       });
   router_.HandleUnary(rpc::kStop, Role::kUser,
                       [this](Caller caller, const auto& request) -> absl::StatusOr<v1::Job> {
-                        ASSIGN_OR_RETURN(const v1::Job job, jobs_.Find(request.job()));
-                        RETURN_IF_ERROR(CheckOwner(caller, job));
+                        ASSIGN_OR_RETURN(const auto job, jobs_.Find(request.job()));
+                        RETURN_IF_ERROR(CheckOwner(caller, *job));
                         return jobs_.Stop(caller.name, request);
                       });
   router_.Handle(rpc::kFollow, Role::kUser, std::bind_front(&Coordinator::Follow, this));
@@ -114,6 +104,27 @@ void Coordinator::GiveUpOnTethered(Fleet::Member& member, const std::string& why
   relays_.OnNodeGone(member.name());
 }
 
+void Coordinator::OnLost(const std::vector<Fleet::Member*>& members) {
+  if (tethered_) {
+    for (Fleet::Member* member : members) GiveUpOnTethered(*member, "it has stopped answering");
+    return;
+  }
+  const auto record = [&]() -> absl::Status {
+    for (const Fleet::Member* member : members) {
+      RETURN_IF_ERROR(store_.Record(kSystem, "lose", member->name(),
+                                    "silent for longer than the node timeout"));
+    }
+    return absl::OkStatus();
+  };
+  store_.Transaction(record).IgnoreError();
+  for (Fleet::Member* member : members) {
+    for (auto& [id, follower] : followers_) follower.OnNodeLost(*member);
+    relays_.OnNodeGone(member->name());
+    Run::OnNodeLost(*member);
+  }
+  room_.OnChanged();
+}
+
 absl::Status Coordinator::OpenCluster(KeyPair authority, const std::string& secret) {
   RETURN_IF_ERROR(gatekeeper_.OpenCluster(std::move(authority), secret));
   ASSIGN_OR_RETURN(const auto nodes, store_.Nodes());
@@ -127,8 +138,13 @@ void Coordinator::RememberCards(Fleet::Member& member) {
   const size_t cards = OwnCards(member.topology).size();
   if (cards == member.node.cards()) return;
   member.node.set_cards(cards);
-  const absl::Status saved = store_.SetCardCount(member.name(), cards);
-  if (!saved.ok()) LogError(saved.message());
+  if (tethered_) return;  // Its nodes are not stored.
+  commits_.Add(
+      {.write = [this, name = member.name(), cards] { return store_.SetCardCount(name, cards); },
+       .done =
+           [](const absl::Status& saved) {
+             if (!saved.ok()) LogError(saved.message());
+           }});
 }
 
 absl::StatusOr<v1::NodeList> Coordinator::ListNodes() {
@@ -199,14 +215,14 @@ absl::StatusOr<v1::Node> Coordinator::RemoveNode(const Identity& caller, const s
 void Coordinator::Follow(const Identity& caller, v1::FollowRequest request,
                          Follower::Caller stream) {
   const auto find_job = [this, job = request.job()] { return jobs_.Find(job); };
-  const absl::StatusOr<v1::Job> job = find_job();
-  const absl::Status allowed = job.ok() ? CheckOwner(caller, *job) : job.status();
+  const auto job = find_job();
+  const absl::Status allowed = job.ok() ? CheckOwner(caller, **job) : job.status();
   if (!allowed.ok()) return stream.Finish(allowed);
   const uint64_t id = next_call_++;
   followers_
       .try_emplace(id, services_, std::move(request), std::move(stream), find_job,
                    [this, id] { followers_.erase(id); })
-      .first->second.OnJobChanged(*job, -1);
+      .first->second.OnJobChanged(**job, -1);
 }
 
 void Coordinator::OnTaskStatus(Fleet::Member& member, v1::TaskStatus status) {
@@ -231,17 +247,31 @@ void Coordinator::SendUpload(const Identity& caller, const v1::FetchUploadReques
 
   const uint64_t id = next_call_++;
   Download& download = downloads_[id] = {std::move(launch), 0, std::move(stream)};
-  const auto send_next = [this, id, &download] {
-    v1::UploadPiece piece;
-    piece.set_data(download.request->upload().substr(download.sent, rpc::kBacklogLimit));
-    download.sent += piece.data().size();
-    if (download.sent < download.request->upload().size()) return download.stream.Send(piece);
-    download.stream.Reply(piece);
-    downloads_.erase(id);
-  };
-  download.stream.Listen(
-      {.closed = [this, id](const absl::Status&) { downloads_.erase(id); }, .drained = send_next});
-  send_next();
+  download.stream.Listen({.closed = [this, id](const absl::Status&) { downloads_.erase(id); },
+                          .drained =
+                              [this, id] {
+                                download_pacer_.OnDrained(id);
+                                download_pacer_.Add(id);
+                              }});
+  download_pacer_.Add(id);
+}
+
+size_t Coordinator::SendUploadPiece(uint64_t id) {
+  const auto found = downloads_.find(id);
+  if (found == downloads_.end()) return 0;
+  Download& download = found->second;
+  const std::string& upload = download.request->upload();
+  // Only after the last piece has left, so that the pacer hears of that.
+  if (download.sent == upload.size()) {
+    download.stream.Finish(absl::OkStatus());
+    downloads_.erase(found);
+    return 0;
+  }
+  v1::UploadPiece piece;
+  piece.set_data(upload.substr(download.sent, rpc::kBacklogLimit));
+  download.sent += piece.data().size();
+  download.stream.Send(piece);
+  return piece.data().size();
 }
 
 void Coordinator::JoinFences(const Identity& caller, const v1::FencePiece& opening,

@@ -10,7 +10,9 @@
 #include "coordinator/checks/checks.h"
 #include "coordinator/fleet/exclusions.h"
 #include "coordinator/fleet/fleet.h"
+#include "coordinator/fleet/pacer.h"
 #include "coordinator/service/gatekeeper.h"
+#include "coordinator/service/group_commit.h"
 #include "coordinator/service/records.h"
 #include "coordinator/service/trace_readers.h"
 #include "coordinator/store/store.h"
@@ -59,6 +61,7 @@ class Coordinator {
   void AddRoutes();
   // A tethered agent never comes back, and its ranks end with its connection.
   void GiveUpOnTethered(Fleet::Member& member, const std::string& why);
+  void OnLost(const std::vector<Fleet::Member*>& members);
   void RememberCards(Fleet::Member& member);
   absl::StatusOr<v1::NodeList> ListNodes();
   absl::StatusOr<v1::ClusterTopology> GetTopology(const Identity& caller,
@@ -68,6 +71,7 @@ class Coordinator {
   absl::StatusOr<Fleet::Seat> FindSeat(const Identity& caller, const std::string& run_id);
   void SendUpload(const Identity& caller, const v1::FetchUploadRequest& request,
                   UploadStream stream);
+  size_t SendUploadPiece(uint64_t id);
   void JoinFences(const Identity& caller, const v1::FencePiece& opening, rpc::FenceStream stream);
   void OnTaskStatus(Fleet::Member& member, v1::TaskStatus status);
 
@@ -81,7 +85,8 @@ class Coordinator {
   OutputRelays relays_;
   const Services services_;
   Checks checks_{services_, router_};
-  Gatekeeper gatekeeper_{services_, router_, certificate_lifetime_};
+  GroupCommit commits_{services_.loop, store_};
+  Gatekeeper gatekeeper_{services_, commits_, router_, certificate_lifetime_};
   JobTable jobs_;
   TraceReaders trace_readers_{services_, jobs_, router_};
   Records records_{services_, router_};
@@ -89,6 +94,7 @@ class Coordinator {
   uint64_t next_call_ = 0;
   std::map<uint64_t, Follower> followers_;
   std::map<uint64_t, Download> downloads_;
+  Pacer download_pacer_{services_.loop, std::bind_front(&Coordinator::SendUploadPiece, this)};
 };
 
 }  // namespace coord

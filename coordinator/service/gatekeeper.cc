@@ -10,6 +10,7 @@
 #include "common/tls/join_token.h"
 #include "coordinator/access/registry.h"
 #include "coordinator/fleet/fleet.h"
+#include "coordinator/service/group_commit.h"
 
 namespace coord {
 namespace {
@@ -43,8 +44,9 @@ absl::Status Check(const v1::IssueRequest& request) {
 
 }  // namespace
 
-Gatekeeper::Gatekeeper(const Services& services, rpc::Router& router, absl::Duration lifetime)
-    : services_(services), router_(router), lifetime_(lifetime) {}
+Gatekeeper::Gatekeeper(const Services& services, GroupCommit& commits, rpc::Router& router,
+                       absl::Duration lifetime)
+    : services_(services), commits_(commits), router_(router), lifetime_(lifetime) {}
 
 Gatekeeper::~Gatekeeper() = default;
 
@@ -52,7 +54,12 @@ void Gatekeeper::AllowJoining(KeyPair authority, const std::string& join_secret)
   authority_ = std::move(authority);
   own_token_ = {Role::kToken, "", Digest(join_secret)};
   router_.Guard(std::bind_front(&Gatekeeper::Vouch, this));
-  router_.HandleUnary(rpc::kJoin, Role::kToken, std::bind_front(&Gatekeeper::Join, this));
+  router_.Handle(rpc::kJoin, Role::kToken,
+                 [this](const Identity& token, const v1::JoinRequest& request, JoinStream stream) {
+                   const auto shared = std::make_shared<JoinStream>(std::move(stream));
+                   const absl::Status accepted = Join(token, request, shared);
+                   if (!accepted.ok()) shared->Finish(accepted);
+                 });
 }
 
 absl::Status Gatekeeper::OpenCluster(KeyPair authority, const std::string& join_secret) {
@@ -106,8 +113,25 @@ absl::Status Gatekeeper::Vouch(const Identity& caller) const {
   return absl::PermissionDeniedError("the join token is wrong");
 }
 
-absl::StatusOr<v1::JoinResponse> Gatekeeper::Join(const Identity& token,
-                                                  const v1::JoinRequest& request) {
+absl::StatusOr<bool> Gatekeeper::IsNewNode(const std::string& name,
+                                           const std::string& fingerprint) const {
+  const Fleet::Member* member = services_.fleet.Find(name);
+  if (member == nullptr && !joining_.contains(name)) {
+    if (services_.fleet.members().size() + joining_.size() < kMostNodes) return true;
+    return absl::FailedPreconditionError(
+        absl::StrCat("a cluster has at most ", kMostNodes, " nodes"));
+  }
+  if (fingerprint == (member == nullptr ? joining_.at(name) : member->key_fingerprint))
+    return false;
+  return absl::AlreadyExistsError(
+      absl::StrCat("a node named ", name,
+                   " has already joined; choose another --name, or if that "
+                   "node is gone for good, free the name with: coordctl nodes --remove ",
+                   name));
+}
+
+absl::Status Gatekeeper::Join(const Identity& token, const v1::JoinRequest& request,
+                              const std::shared_ptr<JoinStream>& stream) {
   const std::string& name = request.name();
   RETURN_IF_ERROR(CheckNodeName(name));
   v1::JoinResponse response;
@@ -115,29 +139,22 @@ absl::StatusOr<v1::JoinResponse> Gatekeeper::Join(const Identity& token,
                    IssueCertificate(authority_, request.public_key_pem(), Role::kNode, name, {},
                                     registry_ ? lifetime_ : kLongestLifetime));
   ASSIGN_OR_RETURN(const std::string fingerprint, KeyFingerprint(request.public_key_pem()));
-  const Fleet::Member* holder = services_.fleet.Find(name);
-  if (holder != nullptr && holder->key_fingerprint != fingerprint) {
-    return absl::AlreadyExistsError(
-        absl::StrCat("a node named ", name,
-                     " has already joined; choose another --name, or if that "
-                     "node is gone for good, free the name with: coordctl nodes --remove ",
-                     name));
-  }
-  if (holder == nullptr && services_.fleet.members().size() >= kMostNodes) {
-    return absl::FailedPreconditionError(
-        absl::StrCat("a cluster has at most ", kMostNodes, " nodes"));
-  }
-  if (registry_) {
-    Store& store = services_.store;
-    RETURN_IF_ERROR(store.Transaction([&]() -> absl::Status {
-      if (holder == nullptr) RETURN_IF_ERROR(store.AddNode(name, fingerprint));
-      return store.Record("token " + token.key_fingerprint.substr(0, kIdLength),
-                          holder == nullptr ? "join" : "rejoin", name, "");
-    }));
-  }
-  if (holder == nullptr) services_.fleet.Add(name, fingerprint);
-  LogInfo("node ", name, holder == nullptr ? " has joined" : " has joined again");
-  return response;
+  ASSIGN_OR_RETURN(const bool is_new, IsNewNode(name, fingerprint));
+  if (is_new) joining_[name] = fingerprint;
+  const auto write = [=, &store = services_.store]() -> absl::Status {
+    if (is_new) RETURN_IF_ERROR(store.AddNode(name, fingerprint));
+    return store.Record("token " + token.key_fingerprint.substr(0, kIdLength),
+                        is_new ? "join" : "rejoin", name, "");
+  };
+  const auto answer = [=, this](const absl::Status& stored) {
+    joining_.erase(name);
+    if (!stored.ok()) return stream->Finish(stored);
+    if (is_new) services_.fleet.Add(name, fingerprint);
+    LogInfo("node ", name, is_new ? " has joined" : " has joined again");
+    stream->Reply(response);
+  };
+  registry_ ? commits_.Add({write, answer}) : answer(absl::OkStatus());
+  return absl::OkStatus();
 }
 
 absl::StatusOr<v1::IssueResponse> Gatekeeper::Issue(const std::string& actor,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <string>
 
@@ -18,13 +19,15 @@ class RenewRequest;
 class RenewResponse;
 }  // namespace v1
 
+class GroupCommit;
 class Registry;
 
 // Holds the cluster's authority: lets nodes join, issues, renews and revokes credentials, and
 // vouches to the router for every caller.
 class Gatekeeper {
  public:
-  Gatekeeper(const Services& services, rpc::Router& router, absl::Duration lifetime);
+  Gatekeeper(const Services& services, GroupCommit& commits, rpc::Router& router,
+             absl::Duration lifetime);
   ~Gatekeeper();
 
   // For coordd. `join_secret` is that of its own join-token, and replaces any earlier one of those.
@@ -42,19 +45,26 @@ class Gatekeeper {
   absl::Status CheckOwnToken() const;
 
  private:
+  using JoinStream = rpc::Stream<v1::JoinRequest, v1::JoinResponse>;
+
   absl::Status Vouch(const Identity& caller) const;
   absl::Status AdoptOwnToken();
-  absl::StatusOr<v1::JoinResponse> Join(const Identity& token, const v1::JoinRequest& request);
+  // Whether the node is new. It fails if the name cannot be that key's.
+  absl::StatusOr<bool> IsNewNode(const std::string& name, const std::string& fingerprint) const;
+  absl::Status Join(const Identity& token, const v1::JoinRequest& request,
+                    const std::shared_ptr<JoinStream>& stream);
   absl::StatusOr<v1::IssueResponse> Issue(const std::string& actor,
                                           const v1::IssueRequest& request);
   absl::StatusOr<v1::RenewResponse> Renew(const Identity& caller, const v1::RenewRequest& request);
 
   const Services& services_;
+  GroupCommit& commits_;
   rpc::Router& router_;
   const absl::Duration lifetime_;
   KeyPair authority_;
   Identity own_token_;
-  std::unique_ptr<Registry> registry_;  // Null in coordctl.
+  std::map<std::string, std::string> joining_;  // Keys of nodes that are yet to be stored, by name.
+  std::unique_ptr<Registry> registry_;          // Null in coordctl.
 };
 
 }  // namespace coord

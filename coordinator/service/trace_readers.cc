@@ -139,12 +139,12 @@ class TraceReaders::Call {
 TraceReaders::TraceReaders(const Services& services, JobTable& jobs, rpc::Router& router) {
   const auto read = [this, &services, &jobs](const Identity& caller, v1::ReadTracesRequest request,
                                              Call::Stream stream) {
-    const absl::StatusOr<v1::Job> job = jobs.Find(request.job());
-    const absl::Status allowed = job.ok() ? CheckRequest(caller, *job, request) : job.status();
+    const auto job = jobs.Find(request.job());
+    const absl::Status allowed = job.ok() ? CheckRequest(caller, **job, request) : job.status();
     if (!allowed.ok()) return stream.Finish(allowed);
     const auto call =
         calls_.insert(calls_.end(), std::make_unique<Call>(services, std::move(stream)));
-    (*call)->Start(*job, std::move(request), [this, call] { calls_.erase(call); });
+    (*call)->Start(**job, std::move(request), [this, call] { calls_.erase(call); });
   };
   router.Handle(rpc::kReadTraces, Role::kUser, read);
 }

@@ -77,19 +77,20 @@ void Follower::OnAttemptRead() {
     caller_.Reply(event);
     return done_.Start(absl::ZeroDuration());
   }
-  const absl::StatusOr<v1::Job> job = find_job_();
-  if (!job.ok()) {
-    caller_.Finish(job.status());
+  const auto found = find_job_();
+  if (!found.ok()) {
+    caller_.Finish(found.status());
     return done_.Start(absl::ZeroDuration());
   }
+  const v1::Job& job = **found;
   const uint32_t failed = request_.attempt();
   request_.set_attempt(failed + 1);
   if (request_.has_output()) request_.mutable_output()->clear_cursors();
   event.set_attempt(failed + 1);
   caller_.Send(event);
-  Notify(DescribeFailedAttempt(*job, failed));
-  Notify(absl::StrCat("restart ", failed + 1, " of at most ", job->spec().max_restarts()));
-  OnJobChanged(*job, -1);
+  Notify(DescribeFailedAttempt(job, failed));
+  Notify(absl::StrCat("restart ", failed + 1, " of at most ", job.spec().max_restarts()));
+  OnJobChanged(job, -1);
 }
 
 void Follower::RemarkOnState(const v1::Job& job) {

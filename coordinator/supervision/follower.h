@@ -12,7 +12,7 @@ namespace coord {
 class Follower {
  public:
   using Caller = rpc::Stream<v1::FollowRequest, v1::FollowEvent>;
-  using JobFinder = std::function<absl::StatusOr<v1::Job>()>;
+  using JobFinder = std::function<absl::StatusOr<std::shared_ptr<const v1::Job>>()>;
 
   // `done` should destroy this. It is called on a later turn of the loop.
   Follower(const Services& services, v1::FollowRequest request, Caller caller, JobFinder find_job,

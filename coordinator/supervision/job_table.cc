@@ -148,16 +148,15 @@ absl::StatusOr<v1::Job> JobTable::Stop(const std::string& user, const v1::StopRe
         .IgnoreError();
     RETURN_IF_ERROR(found->second.Stop("stopped by " + user, request.kill(), request.force()));
   }
-  ASSIGN_OR_RETURN(const v1::Job job, Find(request.job()));
-  return Summary(job);
+  ASSIGN_OR_RETURN(const auto job, Find(request.job()));
+  return Summary(*job);
 }
 
-absl::StatusOr<v1::Job> JobTable::Find(uint64_t id) {
-  const auto found = active_.find(id);
-  if (found == active_.end()) return services_.store.FindJob(id);
-  v1::Job job = found->second.job();
-  job.clear_exit_code();  // That of a failed attempt would read as the job's end.
-  return job;
+absl::StatusOr<std::shared_ptr<const v1::Job>> JobTable::Find(uint64_t id) {
+  if (const auto found = active_.find(id); found != active_.end())
+    return std::shared_ptr<const v1::Job>(&found->second.job(), [](const v1::Job*) {});
+  ASSIGN_OR_RETURN(v1::Job job, services_.store.FindJob(id));
+  return std::make_shared<const v1::Job>(std::move(job));
 }
 
 }  // namespace coord

@@ -25,7 +25,8 @@ class JobTable {
   void Launch(const Identity& caller, v1::LaunchRequest request, LaunchStream stream);
   absl::StatusOr<v1::Job> Stop(const std::string& user, const v1::StopRequest& request);
 
-  absl::StatusOr<v1::Job> Find(uint64_t id);
+  // Not a copy, if the job is active: use it at once. Callers get only what is Reported of it.
+  absl::StatusOr<std::shared_ptr<const v1::Job>> Find(uint64_t id);
 
  private:
   struct WaitingLaunch {

@@ -102,6 +102,7 @@ void Supervisor::Enter(v1::Job next, std::optional<TaskBuilder> builder) {
     *next.mutable_ended_at() = ToProto(absl::Now());
   // No one is told what a restart would forget. A tethered job does not outlive one anyway.
   if (!Save(next).ok() && services_.tether.empty()) {
+    if (run_) *job_.mutable_tasks() = run_->job().tasks();
     unsaved_ = std::move(next);
     save_timer_.Start(kSaveRetryDelay);
     job_.mutable_cause()->set_summary(
@@ -111,7 +112,7 @@ void Supervisor::Enter(v1::Job next, std::optional<TaskBuilder> builder) {
   unsaved_.reset();
   run_.reset();
   job_ = std::move(next);
-  if (IsFinal(job_.state())) return Observer(observer_)(v1::Job(job_), -1);
+  if (IsFinal(job_.state())) return Observer(observer_)(v1::Job(std::move(job_)), -1);
   Proceed(std::move(builder));
   observer_(job(), -1);
 }
@@ -183,7 +184,6 @@ void Supervisor::OnRunChanged() {
   if (unsaved_) return;
   if (IsFinal(run_->job().state())) {
     v1::Job ended = run_->job();
-    *job_.mutable_tasks() = ended.tasks();
     job_.set_state(v1::JOB_STATE_STOPPING);
     if (ended.state() == v1::JOB_STATE_FAILED) Blame(ended, nullptr);
     return EndAttempt(std::move(ended));

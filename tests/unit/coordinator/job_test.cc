@@ -18,6 +18,20 @@ using testing::HasSubstr;
 constexpr JobMachine::Instant kStart;
 constexpr char kSucceeded[] = "started: true ended: true ranks {state: RANK_STATE_EXITED}";
 
+TEST(Summary, HasEveryFieldThatDoesNotGrowWithTheJob) {
+  const std::string kept = R"(
+      id: 1 run_id: 'r' user: 'u' state: JOB_STATE_FAILED spec {name: 'n'} command: 'c'
+      directory: 'd' node_count: 2 world_size: 3 submitted_at {} ended_at {} stop {} exit_code: 4
+      cause {} notes: 'n' tether: 't' attempt: 1 failed_attempts {} request_id: 'i')";
+  auto job = Proto<v1::Job>(kept + " plan {} tasks {} variables {} node_steps: 's'");
+  std::vector<const google::protobuf::FieldDescriptor*> fields;
+  v1::Job::GetReflection()->ListFields(job, &fields);
+  ASSERT_EQ(fields.size(), v1::Job::descriptor()->field_count()) << "add the new field here";
+  EXPECT_EQ(Summary(job).SerializeAsString(), Proto<v1::Job>(kept).SerializeAsString());
+  job.set_state(v1::JOB_STATE_DIAGNOSING);
+  EXPECT_FALSE(Summary(job).has_exit_code());
+}
+
 // Two nodes, a and b.
 class Job : public testing::Test {
  protected:

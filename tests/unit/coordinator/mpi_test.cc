@@ -101,7 +101,7 @@ class Fences : public testing::Test {
 
   EventLoop loop_;
   const v1::Job job_ = Proto<v1::Job>("tasks {} tasks {}");
-  FenceHub hub_{job_};
+  FenceHub hub_{loop_, job_};
   rpc::Router router_;
   rpc::InProcessChannel channel_{loop_, router_, {}};
   rpc::FenceStream streams_[2];

@@ -1,0 +1,69 @@
+#include "coordinator/fleet/fleet.h"
+
+#include <gmock/gmock.h>
+
+#include <numeric>
+
+#include "absl/strings/str_cat.h"
+#include "coordinator/fleet/pacer.h"
+
+namespace coord {
+namespace {
+
+using testing::ElementsAre;
+using testing::SizeIs;
+
+TEST(Fleet, WaitsLongerForANodeWhileACrowdArrives) {
+  constexpr absl::Duration kTimeout = absl::Milliseconds(30);
+  EventLoop loop;
+  size_t lost_alone = 0;
+  size_t lost_in_crowd = 0;
+  Fleet alone(loop, kTimeout, {.lost = [&](const auto& nodes) { lost_alone = nodes.size(); }});
+  Fleet crowd(loop, kTimeout, {.lost = [&](const auto& nodes) { lost_in_crowd = nodes.size(); }});
+  int joined = 0;
+  for (int tick = 0; tick < 3; ++tick) {
+    if (tick == 0) alone.Add("n", "key");
+    for (int i = 0; i < 100; ++i) crowd.Add(absl::StrCat("n", joined++), "key");
+    loop.RunUntil([&] { return crowd.Find("n0")->excused_ticks > tick; });
+  }
+  loop.RunUntil([&] { return lost_alone > 0; });
+  EXPECT_EQ(lost_in_crowd, 0);
+  loop.RunUntil([&] { return lost_in_crowd > 0; });
+  EXPECT_EQ(lost_in_crowd, joined);
+}
+
+class Pacing : public testing::Test {
+ protected:
+  EventLoop loop_;
+  size_t message_bytes_ = 1;
+  std::vector<uint64_t> sent_;
+  Pacer pacer_{loop_, [this](uint64_t receiver) {
+                 sent_.push_back(receiver);
+                 return message_bytes_;
+               }};
+};
+
+TEST_F(Pacing, AFewAreServedAtOnceAndTheRestInLaterTurns) {
+  std::vector<uint64_t> receivers(1000);
+  std::iota(receivers.begin(), receivers.end(), 0);
+  for (const uint64_t receiver : receivers) pacer_.Add(receiver);
+  pacer_.Add(500);
+  EXPECT_THAT(sent_, SizeIs(Pacer::kSendsPerTurn));
+  loop_.RunUntil([this] { return sent_.size() > Pacer::kSendsPerTurn; });
+  EXPECT_THAT(sent_, SizeIs(2 * Pacer::kSendsPerTurn));
+  loop_.RunUntil([&] { return sent_.size() >= receivers.size(); });
+  EXPECT_EQ(sent_, receivers);
+}
+
+TEST_F(Pacing, AFullWindowWaitsForRoomButNotForEver) {
+  message_bytes_ = Pacer::kWindowBytes / 2;
+  for (const uint64_t receiver : {0, 1, 2, 3}) pacer_.Add(receiver);
+  EXPECT_THAT(sent_, ElementsAre(0, 1));
+  pacer_.OnDrained(1);
+  EXPECT_THAT(sent_, ElementsAre(0, 1, 2));
+  loop_.RunUntil([this] { return sent_.size() > 3; });
+  EXPECT_THAT(sent_, ElementsAre(0, 1, 2, 3));
+}
+
+}  // namespace
+}  // namespace coord
