@@ -1,3 +1,3 @@
 coord_library(coordinator_diagnosis
-  SOURCES crossing.cc layout.cc pairing.cc planner.cc tier.cc
+  SOURCES crossing.cc layout.cc pairing.cc planner.cc standings.cc tier.cc
   DEPS proto_check)
