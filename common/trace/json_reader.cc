@@ -1,133 +1,20 @@
-#include <rapidjson/reader.h>
-
-#include <algorithm>
-#include <cstring>
+// Finds the events in a trace of JSON, however it is damaged.
 #include <optional>
 #include <string>
 #include <utility>
-#include <vector>
 
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "common/text/display.h"
-#include "common/trace/json_cursor.h"
+#include "common/trace/json_event.h"
+#include "common/trace/json_window.h"
 #include "common/trace/readers.h"
 #include "common/trace/timeline.h"
 
 namespace coord::trace {
 namespace {
 
-constexpr size_t kWindowBytes = 256 << 10;  // Stays in a core's cache.
-constexpr size_t kLookAhead = 4 << 10;
 constexpr size_t kMaxDamageNotes = 5;
-constexpr int kMicroseconds = 3;  // As a power of ten of nanoseconds.
-
-// The part of the input that is in memory.
-class Window {
- public:
-  explicit Window(ReadBytes read) : read_(read), bytes_(kWindowBytes + kJsonPadding) {
-    at_ = end_ = bytes_.data();
-    ReadMore();
-  }
-
-  JsonCursor Cursor(bool loose = false) const { return {at_, end_, loose}; }
-  absl::string_view rest() const { return {at_, static_cast<size_t>(end_ - at_)}; }
-  uint64_t offset() const { return read_so_far_ - rest().size(); }
-  bool ended() const { return ended_; }
-  void MoveTo(const char* at) { at_ = at; }
-  void Skip(size_t bytes) { at_ += bytes; }
-
-  // Moves to the next byte that is not white space, if there is one.
-  bool Next() {
-    do {
-      JsonCursor cursor = Cursor();
-      cursor.Peek();
-      at_ = cursor.at();
-    } while (rest().size() < kLookAhead && ReadMore());
-    return at_ != end_;
-  }
-
-  // Runs `parse` on a cursor, and again with more input for as long as it fails for want of that.
-  template <typename Parse>
-  bool Try(JsonCursor& cursor, bool loose, Parse parse) {
-    do {
-      cursor = Cursor(loose);
-      if (parse(cursor)) return true;
-    } while (cursor.AtEnd() && ReadMore());
-    return false;
-  }
-
- private:
-  // If this is false, nothing has moved.
-  bool ReadMore() {
-    const size_t kept = rest().size();
-    if (ended_ || kept >= kMaxEventBytes) return false;
-    std::memmove(bytes_.data(), at_, kept);
-    const size_t room = std::clamp(2 * kept, kWindowBytes, kMaxEventBytes);
-    if (bytes_.size() < room + kJsonPadding) bytes_.resize(room + kJsonPadding);
-    size_t size = kept;
-    while (size < room && !ended_) {
-      const size_t count = read_(bytes_.data() + size, room - size);
-      ended_ = count == 0;
-      size += count;
-    }
-    read_so_far_ += size - kept;
-    std::memset(bytes_.data() + size, '"', kJsonPadding);
-    at_ = bytes_.data();
-    end_ = at_ + size;
-    return true;
-  }
-
-  ReadBytes read_;
-  std::vector<char> bytes_;
-  const char* at_;
-  const char* end_;
-  uint64_t read_so_far_ = 0;
-  bool ended_ = false;
-};
-
-// Each is null if the event lacks it.
-struct Event {
-  absl::string_view ph, cat, name, pid, tid, ts, dur, args;
-
-  absl::string_view* Field(absl::string_view key) {
-    const auto is = [key]<size_t kSize>(const char(&word)[kSize]) {
-      return key.size() == kSize - 1 && std::memcmp(key.data(), word, kSize - 1) == 0;
-    };
-    if (is("ph")) return &ph;
-    if (is("ts")) return &ts;
-    if (is("cat")) return &cat;
-    if (is("pid")) return &pid;
-    if (is("tid")) return &tid;
-    if (is("dur")) return &dur;
-    if (is("name")) return &name;
-    if (is("args")) return &args;
-    return nullptr;
-  }
-};
-
-// Text that is not valid JSON stands for itself.
-std::string Unescaped(absl::string_view text) {
-  struct : rapidjson::BaseReaderHandler<> {
-    // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): RapidJSON has no virtuals.
-    bool String(const char* bytes, rapidjson::SizeType size, bool /*copy*/) {
-      value.assign(bytes, size);
-      return true;
-    }
-    std::string value;
-  } handler;
-  const std::string quoted = absl::StrCat("\"", text, "\"");
-  rapidjson::StringStream stream(quoted.c_str());
-  return rapidjson::Reader().Parse(stream, handler).IsError() ? std::string(text) : handler.value;
-}
-
-std::string ShortName(absl::string_view text) { return Unescaped(text.substr(0, kMaxNameBytes)); }
-
-// What a card ran, copies of markers among it, and what is too fine to matter.
-bool IsIgnored(absl::string_view category) {
-  return category == "cuda_runtime" || category == "kernel" || category == "python_function" ||
-         absl::StartsWith(category, "gpu_");
-}
 
 // A block that never reached the disk reads as zeros, which a string could swallow unnoticed.
 bool HasHole(absl::string_view text) {
@@ -278,7 +165,7 @@ class JsonReader {
     return window_.Cursor().Value(text) ? text : absl::string_view();
   }
 
-  bool ParseEvent(JsonCursor& cursor, Event& event) {
+  bool ParseEvent(JsonCursor& cursor, JsonEvent& event) {
     event = {};
     failed_in_args_ = false;
     const char* start = cursor.at();
@@ -309,7 +196,7 @@ class JsonReader {
       if (std::exchange(loose_, true)) return false;
     }
     if (loose_) mended_.Add(window_.offset());
-    Take(event_);
+    TakeEvent();
     window_.MoveTo(cursor.at());
     return true;
   }
@@ -324,7 +211,7 @@ class JsonReader {
     }
     // Profilers write the arguments last, and the timeline can do without them.
     if (failed_in_args_ && event_.ph == "X" && !event_.name.empty() && !event_.pid.empty()) {
-      Take(event_);
+      TakeEvent();
     }
     uint64_t end = start;
     const Resume resume = FindNextEvent(end);
@@ -355,80 +242,12 @@ class JsonReader {
     return Resume::kNowhere;
   }
 
-  // One member of the event's arguments; empty if there is none.
-  absl::string_view Argument(const Event& event, absl::string_view wanted) const {
-    absl::string_view found;
-    if (!absl::StartsWith(event.args, "{")) return found;
-    const absl::string_view rest = window_.rest();
-    JsonCursor cursor(event.args.data(), rest.data() + rest.size(), loose_);
-    cursor.Object([&](absl::string_view key) {
-      absl::string_view value;
-      if (!cursor.Value(value)) return false;
-      if (key == wanted) found = value;
-      return key != wanted;
-    });
-    return found;
-  }
-
-  Meaning MeaningOf(const Event& event) const {
-    if (IsIgnored(event.cat)) return {};
-    Meaning meaning = absl::StrContains(event.name, '\\') ? markers_.Find(Unescaped(event.name))
-                                                          : markers_.Find(event.name);
-    const bool is_pass = meaning.role == Role::kForward || meaning.role == Role::kBackward;
-    if (is_pass || meaning.role == Role::kAutograd) {
-      const absl::string_view number = Argument(event, is_pass ? "step" : "Sequence number");
-      if (!absl::SimpleAtoi(number, &meaning.number)) meaning.number = kNoNumber;
-    }
-    return meaning;
-  }
-
-  void Take(const Event& event) {
-    if (event.ph.size() != 1) return;
+  void TakeEvent() {
+    if (event_.ph.size() != 1) return;
     has_events_ = true;
-    const char phase = event.ph[0];
-    if (phase == 'M') TakeMetadata(event);
-    if (phase != 'X' && phase != 'B' && phase != 'E') return;
-    const std::optional<int64_t> time = ParseScaled(event.ts, kMicroseconds);
-    bool sound = time && *time >= kEarliestTime && *time <= kLatestTime;
-    if (sound && phase == 'X') {
-      // Only Ascend's profiler puts times in quotes.
-      recording_.ascend |= event.ts.data()[-1] == '"';
-      const int64_t duration = ParseScaled(event.dur, kMicroseconds).value_or(-1);
-      sound = recording_.Add(MeaningOf(event), event.pid, event.tid, *time, duration);
-    } else if (sound) {
-      sound = TakeEdge(event, *time);
-    }
-    if (!sound) timeless_.Add(window_.offset());
-  }
-
-  bool TakeEdge(const Event& event, int64_t time) {
-    Recording::Thread& thread = recording_.ThreadOf(event.pid, event.tid);
-    if (event.ph == "B") {
-      const Meaning meaning = MeaningOf(event);
-      thread.backends |= meaning.backends;
-      thread.begun.push_back({time, time, meaning.number, meaning.role});
-      recording_.Charge(1);
-      return true;
-    }
-    if (thread.begun.empty()) return false;
-    const Span span = thread.begun.back();
-    thread.begun.pop_back();
-    recording_.Charge(-1);
-    return recording_.Add({span.role, 0, span.number}, event.pid, event.tid, span.start,
-                          time - span.start);
-  }
-
-  void TakeMetadata(const Event& event) {
-    if (event.name == "process_name") {
-      recording_.ProcessOf(event.pid).name = ShortName(Argument(event, "name"));
-    } else if (event.name == "thread_name") {
-      recording_.ThreadOf(event.pid, event.tid).name = ShortName(Argument(event, "name"));
-    } else if (event.name == "process_labels") {
-      const absl::string_view label = Argument(event, "labels");
-      Recording::Process& process = recording_.ProcessOf(event.pid);
-      process.on_device |= absl::StartsWith(label, "GPU") || absl::StartsWith(label, "NPU");
-      process.on_host |= label == "CPU";
-    }
+    event_.text_end = window_.rest().data() + window_.rest().size();
+    event_.loose = loose_;
+    if (!RecordEvent(event_, markers_, recording_)) timeless_.Add(window_.offset());
   }
 
   void Finish(bool base_may_be_lost) {
@@ -452,12 +271,12 @@ class JsonReader {
     recording_.base_time_lost = base_may_be_lost && !base_time_;
   }
 
-  Window window_;
+  JsonWindow window_;
   const Markers& markers_;
   Recording& recording_;
 
   // Of the latest call of ReadEvent.
-  Event event_;
+  JsonEvent event_;
   bool loose_ = false;
   bool ran_out_ = false;
   bool failed_in_args_ = false;

@@ -1,1 +1,1 @@
-coord_test(trace_test SOURCES trace_test.cc DEPS common_trace)
+coord_test(trace_test SOURCES json_reader_test.cc timeline_test.cc DEPS common_trace)
