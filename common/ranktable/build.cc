@@ -5,8 +5,8 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_join.h"
-#include "common/ranktable/json.h"
 #include "common/text/host_list.h"
+#include "common/text/json.h"
 
 namespace coord::ranktable {
 namespace {

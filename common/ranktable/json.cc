@@ -3,8 +3,6 @@
 #include <rapidjson/error/en.h>
 #include <rapidjson/memorystream.h>
 #include <rapidjson/reader.h>
-#include <rapidjson/stringbuffer.h>
-#include <rapidjson/writer.h>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
@@ -139,12 +137,6 @@ std::optional<Json> ParseJson(absl::string_view text, Problems& problems) {
   }
   problems.Error(builder.PositionOf(offset), "not JSON: ", message);
   return std::nullopt;
-}
-
-std::string JsonString(absl::string_view text) {
-  rapidjson::StringBuffer buffer;
-  rapidjson::Writer<rapidjson::StringBuffer>(buffer).String(text.data(), text.size());
-  return {buffer.GetString(), buffer.GetSize()};
 }
 
 }  // namespace coord::ranktable

@@ -22,7 +22,4 @@ struct Json {
 // Gives nothing, and adds one error to `problems`, if `text` is not JSON.
 std::optional<Json> ParseJson(absl::string_view text, Problems& problems);
 
-// With its quotes.
-std::string JsonString(absl::string_view text);
-
 }  // namespace coord::ranktable

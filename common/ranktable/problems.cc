@@ -19,10 +19,12 @@ void Problems::SortByPosition() {
 
 absl::Status Problems::ToStatus(absl::string_view heading, absl::string_view file) const {
   if (errors.empty()) return absl::OkStatus();
-  std::vector<std::string> lines;
-  lines.reserve(errors.size());
-  for (const Problem& error : errors) lines.push_back(error.Describe(file));
-  return absl::FailedPreconditionError(absl::StrCat(heading, ":\n  ", JoinSome(lines, "\n  ")));
+  constexpr size_t kMostShown = 8;
+  std::string text = absl::StrCat(heading, ":");
+  for (size_t i = 0; i < std::min(errors.size(), kMostShown); ++i)
+    absl::StrAppend(&text, "\n  ", errors[i].Describe(file));
+  if (error_count > kMostShown) absl::StrAppend(&text, " and ", error_count - kMostShown, " more");
+  return absl::FailedPreconditionError(text);
 }
 
 }  // namespace coord::ranktable

@@ -25,13 +25,16 @@ struct Problem {
 };
 
 struct Problems {
+  // Of errors, and of warnings. Further ones are only counted.
+  static constexpr size_t kMostListed = 10'000;
+
   template <typename... Parts>
   void Error(Position position, const Parts&... parts) {
-    errors.push_back({position, absl::StrCat(parts...)});
+    if (++error_count <= kMostListed) errors.push_back({position, absl::StrCat(parts...)});
   }
   template <typename... Parts>
   void Warn(Position position, const Parts&... parts) {
-    warnings.push_back({position, absl::StrCat(parts...)});
+    if (++warning_count <= kMostListed) warnings.push_back({position, absl::StrCat(parts...)});
   }
 
   void SortByPosition();
@@ -41,6 +44,8 @@ struct Problems {
 
   std::vector<Problem> errors;
   std::vector<Problem> warnings;
+  size_t error_count = 0;
+  size_t warning_count = 0;
 };
 
 }  // namespace coord::ranktable

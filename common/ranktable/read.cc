@@ -190,7 +190,9 @@ class Reader {
     server.id = Text(json, "server_id");
     server.name = ServerName(server.id);
     server.host_ip = Text(json, "host_ip", Need::kOptional);
-    for (const Json* item : Objects(json, "device")) {
+    const std::vector<const Json*> items = Objects(json, "device");
+    server.devices.reserve(items.size());
+    for (const Json* item : items) {
       Device& device = server.devices.emplace_back(ReadDevice(*item));
       device.rank = Number(*item, "rank_id");
       if (table_.form == Form::kV12) device.super_device_id = Number(*item, "super_device_id");

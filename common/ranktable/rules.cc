@@ -102,7 +102,7 @@ bool CheckRanks(const RankTable& table, Problems& problems) {
 
 // Returns whether each server holds one unbroken range.
 bool CheckRanges(const RankTable& table, Problems& problems) {
-  const size_t errors = problems.errors.size();
+  const size_t errors = problems.error_count;
   for (const Server& server : table.servers) {
     IndexList ranks;
     for (const Device& device : server.devices) ranks.push_back(*device.rank.value);
@@ -111,7 +111,7 @@ bool CheckRanges(const RankTable& table, Problems& problems) {
     problems.Error(server.id.position, server.name, " has ranks ",
                    Abbreviated(FormatIndexList(ranks), 80), "; they must be one unbroken range");
   }
-  return problems.errors.size() == errors;
+  return problems.error_count == errors;
 }
 
 using PodsByServer = absl::flat_hash_map<absl::string_view, const SuperPod*>;
@@ -280,9 +280,9 @@ void CheckDeviceIps(const RankTable& table, bool needed, Problems& problems) {
 void CheckRules(const RankTable& table, const Setting& setting, Problems& problems) {
   if (table.servers.empty()) return problems.SortByPosition();
   CheckServers(table, problems);
-  const size_t errors = problems.errors.size();
+  const size_t errors = problems.error_count;
   for (const Server& server : table.servers) CheckDeviceIds(server, setting.family, problems);
-  if (table.whole && problems.errors.size() == errors) CheckShape(table, setting.family, problems);
+  if (table.whole && problems.error_count == errors) CheckShape(table, setting.family, problems);
   const bool ranks_are_sound = CheckRanks(table, problems) && CheckRanges(table, problems);
   CheckDeviceIps(table, NeedsDeviceIps(table, setting), problems);
   if (table.form == Form::kV12) CheckSuperPods(table, ranks_are_sound, problems);

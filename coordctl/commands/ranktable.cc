@@ -39,10 +39,15 @@ void DeclareFamily(Flags& flags, v1::AscendFamily& family) {
 
 std::string ListProblems(const ranktable::Problems& problems, absl::string_view file) {
   std::string text;
-  for (const ranktable::Problem& error : problems.errors)
-    absl::StrAppend(&text, error.Describe(file, "error: "), "\n");
-  for (const ranktable::Problem& warning : problems.warnings)
-    absl::StrAppend(&text, warning.Describe(file, "warning: "), "\n");
+  const auto add = [&](const std::vector<ranktable::Problem>& listed, size_t count,
+                       const std::string& kind) {
+    for (const ranktable::Problem& problem : listed)
+      absl::StrAppend(&text, problem.Describe(file, kind + ": "), "\n");
+    if (count > listed.size())
+      absl::StrAppend(&text, "and ", Count(count - listed.size(), "more " + kind), "\n");
+  };
+  add(problems.errors, problems.error_count, "error");
+  add(problems.warnings, problems.warning_count, "warning");
   return text;
 }
 
@@ -86,6 +91,8 @@ class Validate : public Command {
     report.set_servers(table.servers.size());
     report.set_devices(table.device_count());
     report.set_super_pods(table.super_pods.size());
+    report.set_error_count(problems.error_count);
+    report.set_warning_count(problems.warning_count);
     for (const ranktable::Problem& error : problems.errors) copy(error, *report.add_errors());
     for (const ranktable::Problem& warning : problems.warnings)
       copy(warning, *report.add_warnings());
@@ -94,7 +101,7 @@ class Validate : public Command {
 
   static std::string Verdict(const v1::RankTableReport& report) {
     if (!report.valid())
-      return absl::StrCat(report.file(), ": invalid: ", Count(report.errors_size(), "error"), "\n");
+      return absl::StrCat(report.file(), ": invalid: ", Count(report.error_count(), "error"), "\n");
     return absl::StrCat(
         report.file(), ": valid: ", report.form() == "group" ? "the group form" : "version ",
         report.form() == "group" ? "" : report.form(), ", ", Count(report.devices(), "device"),

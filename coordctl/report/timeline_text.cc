@@ -10,8 +10,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "common/ranktable/json.h"
 #include "common/text/display.h"
+#include "common/text/json.h"
 #include "common/text/table.h"
 #include "common/trace/timeline.h"
 
@@ -130,7 +130,6 @@ std::string NoteText(const v1::TraceNote& note) {
 }
 
 std::string PerfettoTrace(const v1::Timeline& timeline) {
-  using ranktable::JsonString;
   // Viewers read times as doubles, which keep nanoseconds only near zero.
   const int64_t base = timeline.min_time_ns();
   const auto micros = [](int64_t nanoseconds) {
@@ -167,7 +166,8 @@ std::string PerfettoTrace(const v1::Timeline& timeline) {
       span(passes, forward ? "forward" : "backward", "micro-batch", batch);
     }
   }
-  return json + "\n]}\n";
+  json += "\n]}\n";
+  return json;
 }
 
 }  // namespace coord

@@ -5,9 +5,9 @@ import pytest
 
 from harness.cards import Cards
 from harness.cluster import Client, Cluster, finish
-from harness.processes import PYTHON, ROOT, read_pids
+from harness.processes import PYTHON, read_pids
+from harness.rank_tables import entries, generated, save_hccn_conf, save_table
 
-SAMPLES = ROOT.parent / "shared/data/ascend"
 TABLE_VARIABLES = {"RANK_TABLE_FILE", "RANK_ID", "RANK_SIZE"}
 CHIEF_VARIABLES = {f"CM_CHIEF_{n}" for n in ("IP", "PORT", "DEVICE")} | {
     "CM_WORKER_IP",
@@ -71,19 +71,6 @@ def refusal(client, *flags, **options):
     return real.err
 
 
-def generated(client, *flags):
-    return json.loads(client.ok("ranktable", "generate", *flags).out)
-
-
-def entries(table):
-    """Each rank's server and device."""
-    return {
-        int(device["rank_id"]): (server, device)
-        for server in table["server_list"]
-        for device in server["device"]
-    }
-
-
 def selected_card(env, physical_ids=range(16)):
     """The physical id that the runtime would make of a rank's DEVICE_ID."""
     assert env["DEVICE_ID"] == env["ASCEND_DEVICE_ID"] == env["LOCAL_RANK"]
@@ -101,28 +88,6 @@ def shared_table(ranks, physical_ids=range(16)):
         assert env["RANK_SIZE"] == str(len(ranks))
         assert int(entries(table)[rank][1]["device_id"]) == selected_card(env, physical_ids)
         assert not CHIEF_VARIABLES & set(env)
-    return table
-
-
-def save_table(tmp, *servers):
-    """Each server is its id, its host's number, and its cards in rank order."""
-    ranks = iter(range(100))
-    listed = [
-        {
-            "server_id": name,
-            "device": [
-                {
-                    "device_id": str(card),
-                    "device_ip": f"192.168.{host}.{100 + card}",
-                    "rank_id": str(next(ranks)),
-                }
-                for card in cards
-            ],
-        }
-        for name, host, cards in servers
-    ]
-    table = {"status": "completed", "version": "1.0", "server_list": listed[::-1], "note": "mine"}
-    (tmp / "own.json").write_text(json.dumps(table, indent=1))
     return table
 
 
@@ -401,80 +366,13 @@ def test_a_rank_with_several_cards_gets_only_the_networks_settings(tmp):
     assert not (TABLE_VARIABLES | CHIEF_VARIABLES) & set(env)
 
 
-def save_hccn_conf(path, host, tls=0):
-    path.parent.mkdir(exist_ok=True)
-    path.write_text(
-        "".join(f"address_{i}=192.168.{host}.{100 + i}\ntls_enable_{i}={tls}\n" for i in range(8))
-    )
-
-
-def test_generate_from_saved_files_and_launch_with_the_result(pair, tmp):
-    save_hccn_conf(tmp / "b/hccn.conf", 2)
-    save_hccn_conf(tmp / "first.conf", 1)
-    generate = ["ranktable", "generate", "--hccn-conf"]
-    text = pair.ok(*generate, "10.0.0.2=b/hccn.conf", "first.conf", "--cards", "4-7").out
-    (tmp / "own.json").write_text(text)
-    table = json.loads(text)
-    assert [server["server_id"] for server in table["server_list"]] == ["10.0.0.2", "first"]
-    assert pair.ok("ranktable", "validate", "--chip", "910a", "own.json").out == (
-        "own.json: valid: version 1.0, 8 devices on 2 servers\n"
-    )
+def test_a_table_generated_from_saved_files_launches(pair, tmp):
+    save_hccn_conf(tmp / "a.conf", 2)
+    save_hccn_conf(tmp / "b.conf", 1)
+    table = generated(pair, "--hccn-conf", "a.conf", "b.conf", "--cards", "4-7")
+    (tmp / "own.json").write_text(json.dumps(table))
     ranks = pair.ok("launch", "--rank-table", "own.json", *SHOW).environments()
     assert shared_table(ranks) == table and ranks[0]["COORD_NODE"] == "n2"
-
-    save_hccn_conf(tmp / "tls.conf", 3, tls=1)
-    (tmp / "empty.conf").touch()
-    for words, code, why in [
-        (["first.conf", "tls.conf"], 1, "tls card 0 has TLS on, but first card 0 has it off"),
-        (["first.conf", "again=first.conf"], 1, "is also that of first card 0"),
-        (["first.conf", "--cards", "7-8"], 1, "first has cards 0-7, not all of 7-8"),
-        (["first.conf", "--cards", "0-2", "--chip", "910A"], 1, "a 910A server takes"),
-        (["empty.conf"], 2, "no address_N line"),
-        (["own.json"], 2, "own.json: line 1"),
-    ]:
-        result = pair.run(*generate, *words)
-        assert (result.code, result.out) == (code, "") and why in result.err, result
-
-
-def test_validate_reports_every_problem_with_its_place(local, tmp):
-    save_table(tmp, ("a", 1, [0]), ("b", 1, [0, 1]))
-    text = local.run("ranktable", "validate", "own.json")
-    assert (text.code, text.out.splitlines()) == (
-        1,
-        [
-            "own.json:25:19: error: server 'a' card 0: device_ip 192.168.1.100 is also that of"
-            " server 'b' card 0 on line 10",
-            "own.json:21:17: warning: server 'a' has 1 card and server 'b' has 2; 910A servers"
-            " need equally many",
-            "own.json: invalid: 1 error",
-        ],
-    )
-    as_json = local.run("ranktable", "validate", "-o", "json", "own.json")
-    report = json.loads(as_json.out)
-    assert (as_json.code, report["valid"], report["form"], report["devices"]) == (
-        1,
-        False,
-        "1.0",
-        3,
-    )
-    assert [(error["line"], error["column"]) for error in report["errors"]] == [(25, 19)]
-    assert local.run("ranktable", "validate", "absent.json").code == 2
-    assert local.run("ranktable", "generate").code == 2
-    assert "ranktable validate" in local.ok("ranktable", "--help").out
-
-
-@pytest.mark.skipif(not SAMPLES.exists(), reason="needs the real samples in ../shared/data")
-def test_real_samples(local):
-    tables = sorted((SAMPLES / "ranktable").glob("*.json"))
-    assert len(tables) >= 7
-    for path in tables:
-        assert local.run("ranktable", "validate", path).code == path.name.startswith("bad_"), path
-    table = generated(local, "--hccn-conf", SAMPLES / "hccn/hccn_16p.conf")
-    assert [entries(table)[rank][1]["device_ip"] for rank in (1, 10, 15)] == [
-        "127.0.0.114",
-        "127.0.0.82",
-        "127.0.0.94",
-    ]
 
 
 def test_an_interface_named_by_the_user_is_not_outranked(tmp):
