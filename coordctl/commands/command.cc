@@ -4,6 +4,7 @@
 #include "common/flags/values.h"
 #include "common/text/display.h"
 #include "coordctl/output/console.h"
+#include "coordctl/report/large_messages.h"
 #include "coordctl/session/job_watcher.h"
 
 namespace coord::cli {
@@ -33,7 +34,7 @@ absl::Status Context::Connect(const Purpose& purpose) {
 
 absl::StatusOr<int> Context::Report(const google::protobuf::Message& message,
                                     const std::function<std::string()>& as_text) const {
-  RETURN_IF_ERROR(json ? PrintJson(message) : Print(as_text()));
+  RETURN_IF_ERROR(json ? WriteJson(message, Print) : Print(as_text()));
   return 0;
 }
 

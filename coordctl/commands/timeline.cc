@@ -6,8 +6,6 @@
 #include <utility>
 
 #include "absl/strings/match.h"
-#include "absl/strings/str_replace.h"
-#include "absl/strings/strip.h"
 #include "common/flags/values.h"
 #include "common/os/file.h"
 #include "common/text/display.h"
@@ -77,24 +75,6 @@ absl::Status Save(const std::string& path, absl::string_view content) {
   return absl::OkStatus();
 }
 
-// Protobuf needs over a kilobyte for each micro-batch that it is printing, so ranks go one by one.
-absl::Status PrintRankByRank(v1::Timeline timeline) {
-  google::protobuf::RepeatedPtrField<v1::Timeline::Rank> ranks;
-  ranks.Swap(timeline.mutable_ranks());
-  ASSIGN_OR_RETURN(const std::string frame, ToJson(timeline));
-  const size_t list = frame.find(R"("ranks": [)");
-  if (list == std::string::npos) return absl::InternalError("cannot write JSON: it has no ranks");
-  const size_t within = frame.find('[', list) + 1;
-  RETURN_IF_ERROR(Print(frame.substr(0, within)));
-  const char* separator = "\n  ";
-  for (const v1::Timeline::Rank& rank : ranks) {
-    ASSIGN_OR_RETURN(const std::string json, ToJson(rank));
-    RETURN_IF_ERROR(Print(std::exchange(separator, ",\n  ") +
-                          absl::StrReplaceAll(absl::StripSuffix(json, "\n"), {{"\n", "\n  "}})));
-  }
-  return Print("\n " + frame.substr(within));
-}
-
 // Whether the user named stages, and no trace has any of them.
 bool MarkersUnused(const v1::MarkerTables& markers, const v1::Timeline& timeline) {
   bool named = false;
@@ -146,7 +126,7 @@ class Timeline : public Command {
     RETURN_IF_ERROR(CheckIsNoTrace("--html", html_));
     RETURN_IF_ERROR(CheckIsNoTrace("--perfetto", perfetto_));
     if (job_ != 0) RETURN_IF_ERROR(context.Connect({.job = job_}));
-    ASSIGN_OR_RETURN(v1::Timeline timeline, Load(context.session));
+    ASSIGN_OR_RETURN(const v1::Timeline timeline, Load(context.session));
     SayNotes(timeline);
     if (timeline.files() == 0) {
       return absl::NotFoundError("no trace could be read from " +
@@ -156,9 +136,7 @@ class Timeline : public Command {
       Say("no trace has any stage that --markers names");
     if (!html_.empty()) RETURN_IF_ERROR(Save(html_, TimelinePage(timeline)));
     if (!perfetto_.empty()) RETURN_IF_ERROR(Save(perfetto_, PerfettoTrace(timeline)));
-    RETURN_IF_ERROR(context.json ? PrintRankByRank(std::move(timeline))
-                                 : Print(TimelineText(timeline)));
-    return 0;
+    return context.Report(timeline, [&] { return TimelineText(timeline); });
   }
 
  private:

@@ -90,6 +90,7 @@ std::string Memory(const v1::NumaNode& node) {
 
 // "other bus_id, numa", or nothing if the two are equal.
 std::string OtherFields(const Message& a, const Message& b) {
+  if (MessageDifferencer::Equals(a, b)) return "";
   std::vector<std::string> names;
   for (int i = 0; i < a.GetDescriptor()->field_count(); ++i) {
     const FieldDescriptor* field = a.GetDescriptor()->field(i);

@@ -10,6 +10,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "coordctl/report/large_messages.h"
 #include "coordctl/report/page.h"
 
 namespace coord {
@@ -83,10 +84,12 @@ std::string TimelinePage(const v1::Timeline& timeline) {
     absl::StrAppend(&spans, spans.empty() ? "[" : ",[", Pack(rank.tasks(), origin_ns, kind_of_task),
                     ",", Pack(rank.micro_batches(), origin_ns, kind_of_batch), "]");
   }
-  v1::Timeline summary = timeline;
-  for (v1::Timeline::Rank& rank : *summary.mutable_ranks()) {
-    rank.clear_tasks();
-    rank.clear_micro_batches();
+  using Rank = v1::Timeline::Rank;
+  v1::Timeline summary;
+  MergeAllBut(timeline, {v1::Timeline::kRanksFieldNumber}, summary);
+  for (const Rank& rank : timeline.ranks()) {
+    MergeAllBut(rank, {Rank::kTasksFieldNumber, Rank::kMicroBatchesFieldNumber},
+                *summary.add_ranks());
   }
   return PageWithData(
       kPage, absl::StrCat(R"({"timeline":)", PageJson(summary), R"(,"origin_ns":")", origin_ns,

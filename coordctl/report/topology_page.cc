@@ -1,7 +1,6 @@
-#include <google/protobuf/struct.pb.h>
-
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "common/text/json.h"
 #include "coordctl/report/host_groups.h"
 #include "coordctl/report/links.h"
 #include "coordctl/report/page.h"
@@ -16,11 +15,7 @@ constexpr char kPage[] =
 
 std::string Json(const v1::Topology& host) { return PageJson(host); }
 
-std::string Json(const std::string& text) {
-  google::protobuf::Value value;
-  value.set_string_value(text);
-  return PageJson(value);
-}
+std::string Json(const std::string& text) { return JsonString(text); }
 
 std::string Json(const LinkKind& kind) {
   return absl::StrFormat(R"({"type":"%s","label":%s,"meaning":%s})", v1::LinkType_Name(kind.type),
