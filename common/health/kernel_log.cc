@@ -20,10 +20,21 @@ constexpr size_t kLongestEvidence = 300;
 // Xid lines leave out the function, which is 0 for every GPU.
 std::string FullBusId(const std::string& address) { return ParseBusId(address + ".0"); }
 
-std::optional<int64_t> ParseTime(const char* format, const std::string& text) {
-  absl::Time time;
-  if (!absl::ParseTime(format, text, absl::LocalTimeZone(), &time, nullptr)) return std::nullopt;
-  return absl::ToUnixNanos(time);
+// `date` is as in 2025-3-14, and `offset` may be empty.
+std::optional<int64_t> ParseTime(absl::string_view date, const std::string& time,
+                                 const std::string& offset, absl::TimeZone local) {
+  // Abseil reads these itself. It leaves %F, %T and %b to strptime, which is slow.
+  const char* format = offset.empty() ? "%Y-%m-%d %H:%M:%S" : "%Y-%m-%d %H:%M:%S%Ez";
+  absl::Time parsed;
+  if (!absl::ParseTime(format, absl::StrCat(date, " ", time, offset), local, &parsed, nullptr))
+    return std::nullopt;
+  return absl::ToUnixNanos(parsed);
+}
+
+// From 1; 0 if `name`, a capital and two small letters, is no month's.
+size_t MonthNumber(absl::string_view name) {
+  const size_t at = absl::string_view("JanFebMarAprMayJunJulAugSepOctNovDec").find(name);
+  return at == absl::string_view::npos ? 0 : at / 3 + 1;
 }
 
 v1::HealthProblem GradeSwitchError(const std::string& bus_id, uint32_t sxid, bool fatal) {
@@ -56,15 +67,15 @@ LogStamp StampOf(absl::string_view line, int64_t now_ns) {
   std::string zone;
   std::string month;
   std::string year;
+  const absl::TimeZone local = absl::LocalTimeZone();
   if (RE2::PartialMatch(prefix, *kIso, &day, &time, &zone)) {
-    stamp.wall_ns =
-        ParseTime(zone.empty() ? "%F %T" : "%F %T%Ez", absl::StrCat(day, " ", time, zone));
+    stamp.wall_ns = ParseTime(day, time, zone, local);
   } else if (RE2::PartialMatch(prefix, *kDated, &month, &day, &time, &year)) {
     const auto in = [&](const absl::AlphaNum& a_year) {
-      return ParseTime("%Y %b %d %T", absl::StrCat(a_year, " ", month, " ", day, " ", time));
+      return ParseTime(absl::StrCat(a_year, "-", MonthNumber(month), "-", day), time, "", local);
     };
     const absl::Time tomorrow = absl::FromUnixNanos(now_ns) + absl::Hours(24);
-    const int64_t this_year = absl::ToCivilYear(tomorrow, absl::LocalTimeZone()).year();
+    const int64_t this_year = absl::ToCivilYear(tomorrow, local).year();
     stamp.wall_ns = year.empty() ? in(this_year) : in(year);
     if (year.empty() && stamp.wall_ns > absl::ToUnixNanos(tomorrow))
       stamp.wall_ns = in(this_year - 1);

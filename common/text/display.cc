@@ -34,7 +34,9 @@ size_t PrintableLength(absl::string_view bytes) {
 std::string Printable(absl::string_view bytes) {
   std::string text;
   while (!bytes.empty()) {
-    const size_t length = PrintableLength(bytes);
+    size_t length = 0;
+    while (length < bytes.size() && absl::ascii_isprint(bytes[length])) ++length;
+    if (length == 0) length = PrintableLength(bytes);
     if (length > 0) {
       text.append(bytes.data(), length);
     } else {
