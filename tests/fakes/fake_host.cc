@@ -1,5 +1,6 @@
 #include "tests/fakes/fake_host.h"
 
+#include <fcntl.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -7,7 +8,6 @@
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
-#include <fstream>
 #include <sstream>
 
 namespace coord::fake {
@@ -22,34 +22,57 @@ void Crash() {
   raise(SIGSEGV);
 }
 
+std::string ReadSettings() {
+  const char* path = std::getenv("COORD_FAKE_CARDS");
+  const int file = path == nullptr ? -1 : open(path, O_RDONLY | O_CLOEXEC);
+  std::string text;
+  if (file < 0) return text;
+  char block[4096];
+  for (ssize_t count = 0; (count = read(file, block, sizeof block)) > 0;) text.append(block, count);
+  close(file);
+  return text;
+}
+
 }  // namespace
 
+// Parsing on every call would drown the agent's own cost in the benchmarks.
 Host::Host() {
-  const char* path = std::getenv("COORD_FAKE_CARDS");
-  std::ifstream file(path == nullptr ? "" : path);
-  for (std::string word; file >> word;) {
+  thread_local std::shared_ptr<const Parsed> latest;
+  const std::string text = ReadSettings();
+  parsed_ = latest;
+  if (parsed_ == nullptr || parsed_->text != text) Parse(text);
+  latest = parsed_;
+}
+
+void Host::Parse(const std::string& text) {
+  const auto parsed = std::make_shared<Parsed>(Parsed{text});
+  parsed_ = parsed;
+  std::istringstream words(text);
+  for (std::string word; words >> word;) {
     const size_t equals = word.find('=');
-    settings_[word.substr(0, equals)] = word.substr(equals + 1);
+    parsed->settings[word.substr(0, equals)] = word.substr(equals + 1);
   }
   std::vector<int> ids = Ids("ids");
-  for (int id = 0; !settings_.contains("ids") && id < Number("cards", 8); ++id) ids.push_back(id);
+  for (int id = 0; !parsed_->settings.contains("ids") && id < Number("cards", 8); ++id)
+    ids.push_back(id);
   const int per_board = family() == "A3" || family() == "310P" ? 2 : 1;
   for (const int id : ids) {
     const int board = family() == "310P" ? 1536 + 256 * (id / 2) : id / per_board;
-    chips_.push_back({id, static_cast<int>(chips_.size()), board, id % per_board});
+    parsed->chips.push_back({id, static_cast<int>(chips().size()), board, id % per_board});
   }
 }
 
 std::string Host::Text(const std::string& key, const std::string& otherwise) const {
-  return settings_.contains(key) ? settings_.at(key) : otherwise;
+  return parsed_->settings.contains(key) ? parsed_->settings.at(key) : otherwise;
 }
 
 int Host::Number(const std::string& key, int otherwise) const {
-  return settings_.contains(key) ? std::stoi(settings_.at(key)) : otherwise;
+  return parsed_->settings.contains(key) ? std::stoi(parsed_->settings.at(key)) : otherwise;
 }
 
 std::vector<std::string> Host::Items(const std::string& key) const {
   std::vector<std::string> items;
+  if (!parsed_->settings.contains(key)) return items;
   std::istringstream list(Text(key));
   for (std::string item; std::getline(list, item, key == "cpus" ? '/' : ',');)
     items.push_back(item);
@@ -66,7 +89,7 @@ std::vector<int> Host::Ids(const std::string& key) const {
 }
 
 bool Host::Lists(const std::string& key, int id) const {
-  return std::ranges::count(Ids(key), id) > 0;
+  return parsed_->settings.contains(key) && std::ranges::count(Ids(key), id) > 0;
 }
 
 std::vector<std::string> Host::Values(const std::string& key, int id) const {
@@ -83,7 +106,7 @@ unsigned Host::Value(const std::string& key, int id, unsigned otherwise) const {
 }
 
 const Chip* Host::Find(int board, int on_board) const {
-  for (const Chip& chip : chips_) {
+  for (const Chip& chip : chips()) {
     if (chip.board == board && chip.on_board == on_board) return &chip;
   }
   return nullptr;
@@ -91,7 +114,7 @@ const Chip* Host::Find(int board, int on_board) const {
 
 std::vector<int> Host::Boards() const {
   std::vector<int> boards;
-  for (const Chip& chip : chips_) {
+  for (const Chip& chip : chips()) {
     if (chip.on_board == 0) boards.push_back(chip.board);
   }
   return boards;
@@ -120,7 +143,7 @@ std::string Host::BusId(const Chip& chip) const {
 
 std::string Host::Cpus(const Chip& chip) const {
   const std::vector<std::string> sets = Items("cpus");
-  return sets.empty() ? "" : sets[chip.logical * sets.size() / chips_.size()];
+  return sets.empty() ? "" : sets[chip.logical * sets.size() / chips().size()];
 }
 
 std::string Host::Address(const Chip& chip) const {

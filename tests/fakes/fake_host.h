@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -27,7 +28,7 @@ class Host {
   std::vector<std::string> Values(const std::string& key, int id) const;
   unsigned Value(const std::string& key, int id, unsigned otherwise = 0) const;
 
-  const std::vector<Chip>& chips() const { return chips_; }
+  const std::vector<Chip>& chips() const { return parsed_->chips; }
   const Chip* Find(int board, int on_board) const;
   std::vector<int> Boards() const;
 
@@ -43,11 +44,17 @@ class Host {
   std::vector<std::string> FaultCodes(const Chip& chip) const;
 
  private:
+  struct Parsed {
+    std::string text;
+    std::map<std::string, std::string> settings;
+    std::vector<Chip> chips;
+  };
+
+  void Parse(const std::string& text);
   std::vector<std::string> Items(const std::string& key) const;
   std::vector<int> Ids(const std::string& key) const;
 
-  std::map<std::string, std::string> settings_;
-  std::vector<Chip> chips_;
+  std::shared_ptr<const Parsed> parsed_;
 };
 
 // Hang or crash if the settings say so; a hang lasts for as long as they do. False: the driver is
