@@ -1,24 +1,13 @@
 #include "agent/node/card_claims.h"
 
-#include <sys/socket.h>
-#include <sys/un.h>
-
-#include <cstddef>
-
 #include "common/job/claims.h"
+#include "common/os/unix_socket.h"
 
 namespace coord::agent {
 namespace {
 
-// Applies bind or connect to a new socket. If that fails, the result is invalid and errno is set.
-Fd Attach(const std::string& card, int (*action)(int, const sockaddr*, socklen_t)) {
-  sockaddr_un address{.sun_family = AF_UNIX};
-  const size_t length =
-      absl::StrCat("coord-card-", card).copy(address.sun_path + 1, sizeof address.sun_path - 1);
-  Fd fd(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
-  const size_t size = offsetof(sockaddr_un, sun_path) + 1 + length;
-  if (action(fd.get(), reinterpret_cast<sockaddr*>(&address), size) != 0) fd.Close();
-  return fd;
+Fd Attach(const std::string& card, BindOrConnect action) {
+  return AbstractSocket("coord-card-" + card, SOCK_DGRAM, action);
 }
 
 }  // namespace

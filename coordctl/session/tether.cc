@@ -1,28 +1,18 @@
 #include "coordctl/session/tether.h"
 
-#include <sys/socket.h>
-#include <sys/un.h>
-
-#include "common/os/file.h"
+#include "common/os/unix_socket.h"
 
 namespace coord::cli {
 namespace {
 
+constexpr char kSuffix[] = ".socket";
+
 std::string PathOf(const std::string& directory, const std::string& name) {
-  return absl::StrCat(directory, "/", name, ".socket");
+  return absl::StrCat(directory, "/", name, kSuffix);
 }
 
-// Applies bind or connect to a new socket. If that fails, the result is invalid and errno is set.
-Fd Attach(const std::string& directory, const std::string& name, int type,
-          int (*action)(int, const sockaddr*, socklen_t)) {
-  // Through /proc, because a socket's path is limited to about a hundred bytes.
-  const Fd parent(open(directory.c_str(), O_PATH | O_CLOEXEC));
-  sockaddr_un address{.sun_family = AF_UNIX};
-  PathOf(absl::StrCat("/proc/self/fd/", parent.get()), name)
-      .copy(address.sun_path, sizeof address.sun_path - 1);
-  Fd fd(socket(AF_UNIX, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
-  if (action(fd.get(), reinterpret_cast<sockaddr*>(&address), sizeof address) != 0) fd.Close();
-  return fd;
+Fd Attach(const std::string& directory, const std::string& name, int type, BindOrConnect action) {
+  return SocketIn(directory, name + kSuffix, type, action);
 }
 
 }  // namespace
