@@ -30,9 +30,9 @@ bool WakeAgent() { return write(spool::kEventFd, &spool::kEvent, 1) == 1 || errn
 
 }  // namespace
 
-Executor::Executor(std::string task_directory, v1::ExecutorInput input)
-    : directory_(std::move(task_directory)),
-      input_(std::move(input)),
+Executor::Executor(v1::ExecutorInput input, Fd upload)
+    : input_(std::move(input)),
+      upload_(std::move(upload)),
       orders_(loop_, spool::kOrderFd, [this] { OnOrders(); }) {
   status_.set_run_id(task_.run_id());
   *status_.mutable_cards() = task_.cards();
@@ -50,13 +50,11 @@ void Executor::Run() {
   loop_.RunUntil([this] { return childless_; });
 
   for (Rank& rank : ranks_) rank.output.Drain();
-  if (!status_.started() && status_.error().empty()) {
-    // Not an error, which would blame this node for the stop; but no success either.
-    for (const v1::Task::Rank& plan : task_.ranks()) {
-      v1::RankStatus& rank = *status_.add_ranks();
-      rank.set_rank(plan.rank());
-      rank.set_stopped_ns(WallNanos());
-    }
+  for (int local = 0; local < task_.ranks_size() && status_.error().empty(); ++local) {
+    if (local == status_.ranks_size()) status_.add_ranks()->set_rank(task_.ranks(local).rank());
+    // One that never began is no error, which would blame this node; but no success either.
+    v1::RankStatus& rank = *status_.mutable_ranks(local);
+    if (rank.pid() == 0) rank.set_stopped_ns(WallNanos());
   }
   pmi_.reset();
   if (scratch_ && !scratch_->Remove()) {
@@ -77,14 +75,13 @@ absl::Status Executor::Begin() {
   RETURN_IF_ERROR(scratch_->WriteFiles(task_));
   std::string directory = task_.program().directory();
   if (task_.has_upload()) {
-    const Fd upload(spool::kUploadFd);
+    const Fd upload = std::move(upload_);
     RETURN_IF_ERROR(scratch_->Unpack(upload.get()));
     if (!absl::StartsWith(directory, "/")) {
       directory = scratch_->upload_directory() + (directory.empty() ? "" : "/" + directory);
     }
   }
-  ASSIGN_OR_RETURN(RankStarter starter, RankStarter::Create(task_, user, std::move(directory)));
-  starter_.emplace(std::move(starter));
+  starter_.emplace(task_, user, std::move(directory));
   if (!DecidesOnNode(task_.program())) return WireUp();
   return preparation_.Start(enclosure_, user, [this] {
     return WorkOutEnvironment(task_, starter_->account_variables(), starter_->directory(),
@@ -110,7 +107,9 @@ absl::Status Executor::WireUp() {
 }
 
 absl::Status Executor::StartRanks() {
-  for (const v1::Task::Rank& plan : task_.ranks()) RETURN_IF_ERROR(StartRank(plan));
+  for (const v1::Task::Rank& plan : task_.ranks()) RETURN_IF_ERROR(AddRank(plan));
+  RETURN_IF_ERROR(starter_->StartAll(enclosure_));
+  NoteStartedRanks();
   status_.set_started(true);
   OnSignOfLife();
   PublishSoon(/*urgent=*/false);
@@ -123,7 +122,7 @@ void Executor::FailIf(const absl::Status& failure) {
   Enter(Phase::kKilling);
 }
 
-absl::Status Executor::StartRank(v1::Task::Rank plan) {
+absl::Status Executor::AddRank(v1::Task::Rank plan) {
   Rank& rank =
       ranks_.emplace_back(*status_.add_ranks(), loop_,
                           spool::OutputWriter(directory_, plan.rank(), input_.segment_bytes()),
@@ -131,13 +130,26 @@ absl::Status Executor::StartRank(v1::Task::Rank plan) {
                             OnOutput(ranks_[local], written);
                           });
   rank.status.set_rank(plan.rank());
-  ASSIGN_OR_RETURN(const Fd out, rank.output.OpenPipe(v1::CHANNEL_STDOUT));
-  ASSIGN_OR_RETURN(const Fd err, rank.output.OpenPipe(v1::CHANNEL_STDERR));
-  const Fd inherited = pmi_ ? pmi_->Equip(*plan.mutable_variables()) : Fd();
-  ASSIGN_OR_RETURN(const pid_t pid, starter_->Start(enclosure_, plan, out.get(), err.get()));
-  rank.status.set_pid(pid);
-  rank.status.set_state(v1::RANK_STATE_RUNNING);
+  ASSIGN_OR_RETURN(Fd out, rank.output.OpenPipe(v1::CHANNEL_STDOUT));
+  ASSIGN_OR_RETURN(Fd err, rank.output.OpenPipe(v1::CHANNEL_STDERR));
+  Fd inherited = pmi_ ? pmi_->Equip(*plan.mutable_variables()) : Fd();
+  starter_->Add(std::move(plan), std::move(out), std::move(err), std::move(inherited));
   return absl::OkStatus();
+}
+
+void Executor::NoteStartedRanks() {
+  for (size_t local = 0; local < ranks_.size(); ++local) {
+    v1::RankStatus& rank = ranks_[local].status;
+    if (rank.pid() != 0) continue;
+    rank.set_pid(starter_->PidOf(local));
+    if (rank.pid() == 0) {
+      starting_timer_.Start(kPublishDelay);
+      continue;
+    }
+    rank.set_state(v1::RANK_STATE_RUNNING);
+    if (phase_ != Phase::kRunning) rank.set_stopped_ns(WallNanos());
+    PublishSoon(/*urgent=*/false);
+  }
 }
 
 void Executor::OnSignOfLife() {
@@ -232,10 +244,11 @@ void Executor::Reap() {
   pid_t pid = 0;
   while ((pid = waitpid(-1, &wait_status, WNOHANG)) > 0) {
     if (pid == preparation_.child()) OnPrepared(wait_status);
+    NoteStartedRanks();
     const auto rank = std::ranges::find_if(ranks_, [pid](const Rank& candidate) {
       return candidate.running() && static_cast<pid_t>(candidate.status.pid()) == pid;
     });
-    if (rank != ranks_.end()) OnRankExit(*rank, wait_status);
+    if (rank != ranks_.end()) OnRankExit(rank - ranks_.begin(), wait_status);
   }
   const bool ranks_are_done = (status_.started() || phase_ != Phase::kRunning) &&
                               std::ranges::none_of(ranks_, &Rank::running);
@@ -250,7 +263,8 @@ void Executor::Reap() {
   }
 }
 
-void Executor::OnRankExit(Rank& rank, int wait_status) {
+void Executor::OnRankExit(size_t local_rank, int wait_status) {
+  Rank& rank = ranks_[local_rank];
   v1::RankStatus& status = rank.status;
   status.set_state(v1::RANK_STATE_EXITED);
   status.set_ended_ns(WallNanos());
@@ -259,7 +273,7 @@ void Executor::OnRankExit(Rank& rank, int wait_status) {
                                                 : WEXITSTATUS(wait_status));
   const bool failed = status.exit_code() != 0;
   if (failed || status.has_activity()) {
-    status.set_start_error(starter_->StartError(status.rank()).value_or(""));
+    status.set_start_error(starter_->StartError(local_rank).value_or(""));
     rank.output.Drain();
     v1::LastWords words = rank.output.error_tail().LastWords(status.ended_ns());
     const std::string memory =
@@ -277,6 +291,7 @@ void Executor::OnRankExit(Rank& rank, int wait_status) {
 void Executor::Enter(Phase phase) {
   if (preparation_.running()) phase = Phase::kKilling;  // There is no rank to give grace to.
   if (phase <= phase_) return;
+  NoteStartedRanks();
   for (Rank& rank : ranks_) {
     if (phase_ != Phase::kRunning || !status_.quiet() || !rank.running()) continue;
     v1::Activity& activity = *rank.status.mutable_activity();
@@ -323,6 +338,7 @@ void Executor::PublishSoon(bool urgent) {
 }
 
 void Executor::Publish() {
+  NoteStartedRanks();
   publish_timer_.Cancel();
   if (const absl::Status saved = spool::AppendStatus(directory_, status_); !saved.ok()) {
     std::fprintf(stderr, "cannot save the status: %s\n", saved.ToString().c_str());

@@ -19,7 +19,8 @@ namespace coord::executor {
 // process that they leave. It stops them only when ordered to.
 class Executor {
  public:
-  Executor(std::string task_directory, v1::ExecutorInput input);
+  // `upload` is invalid if the task has none.
+  Executor(v1::ExecutorInput input, Fd upload);
 
   // Returns once no descendant is left and the final status is on disk.
   void Run();
@@ -42,7 +43,8 @@ class Executor {
   absl::Status WireUp();
   absl::Status StartRanks();
   void FailIf(const absl::Status& failure);
-  absl::Status StartRank(v1::Task::Rank plan);
+  absl::Status AddRank(v1::Task::Rank plan);
+  void NoteStartedRanks();
   void OnOutput(Rank& rank, const absl::Status& written);
   void OnSignOfLife();
   void OnQuiet();
@@ -54,14 +56,15 @@ class Executor {
   bool AnyRankIsSpared() const;
   void StopLeftovers();
   void Reap();
-  void OnRankExit(Rank& rank, int wait_status);
+  void OnRankExit(size_t local_rank, int wait_status);
   void Enter(Phase phase);
   void SignalDescendants();
   void PublishSoon(bool urgent);
   void Publish();
 
-  const std::string directory_;
   v1::ExecutorInput input_;
+  Fd upload_;
+  const std::string& directory_ = input_.directory();
   const v1::Task& task_ = input_.task();
   v1::TaskStatus status_;
   Phase phase_ = Phase::kRunning;
@@ -80,6 +83,7 @@ class Executor {
   std::optional<PmiProcess> pmi_;
   std::deque<Rank> ranks_;
   Timer publish_timer_{loop_, [this] { Publish(); }};
+  Timer starting_timer_{loop_, [this] { NoteStartedRanks(); }};
   Timer linger_timer_{loop_, [this] { StopLeftovers(); }};
   Timer unwind_timer_{loop_, [this] { OnUnwindTimeUp(); }};
   Timer orphan_check_timer_{loop_, [this] { ResumeIfAgentIsGone(); }};

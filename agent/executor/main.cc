@@ -1,4 +1,4 @@
-// coord-executor: started by an agent, once per task, with the descriptors of spool/layout.h.
+// coord-executor: started by an agent, ahead of each task, with the descriptors of spool/layout.h.
 //
 // It is two processes. The child does the work; the parent only waits, so that if either is
 // killed, the other is still there to end the job's processes.
@@ -15,6 +15,7 @@
 #include "agent/spool/layout.h"
 #include "common/flags/version.h"
 #include "common/os/file.h"
+#include "common/os/unix_socket.h"
 
 namespace coord::executor {
 namespace {
@@ -27,32 +28,40 @@ void CloseFrom(int first) {
   }
 }
 
-int Main(const std::string& task_directory) {
+// Ranks get /dev/null to read.
+void CloseTaskSocket() { dup2(Fd(open("/dev/null", O_RDONLY)).get(), spool::kTaskFd); }
+
+int Work() {
+  AdoptOrphans();
+  prctl(PR_SET_PDEATHSIG, SIGTERM);
+  std::vector<Fd> given = ReceiveDescriptors(spool::kTaskFd);
+  if (given.empty()) return 0;  // The agent had no use for its spare.
+  CloseTaskSocket();
   v1::ExecutorInput input;
-  if (!input.ParseFromFileDescriptor(spool::kInputFd)) {
+  if (!input.ParseFromFileDescriptor(given[0].get())) {
     std::fputs("the task is malformed\n", stderr);
     return 1;
   }
-  // Ranks get /dev/null to read, and nothing else that we hold or were accidentally handed.
-  dup2(Fd(open("/dev/null", O_RDONLY)).get(), STDIN_FILENO);
-  const int first_stray = spool::kFirstPortFd + input.task().ports_size();
-  for (int fd = spool::kOrderFd; fd < first_stray; ++fd) fcntl(fd, F_SETFD, FD_CLOEXEC);
-  CloseFrom(first_stray);
+  given[0].Close();
+  Fd upload = input.task().has_upload() && given.size() > 1 ? std::move(given[1]) : Fd();
+  Executor(std::move(input), std::move(upload)).Run();
+  return 0;
+}
 
-  const spool::TaskCgroup cgroup(task_directory);
+int Main() {
+  // Ranks get nothing that we hold or were accidentally handed.
+  for (int fd = spool::kOrderFd; fd <= spool::kDirectoryFd; ++fd) fcntl(fd, F_SETFD, FD_CLOEXEC);
+  CloseFrom(spool::kDirectoryFd + 1);
   AdoptOrphans();
   const pid_t worker = fork();
   if (worker < 0) {
     std::perror("cannot start a process");
     return 1;
   }
-  if (worker == 0) {
-    AdoptOrphans();
-    prctl(PR_SET_PDEATHSIG, SIGTERM);
-    Executor(task_directory, std::move(input)).Run();
-    return 0;
-  }
+  if (worker == 0) return Work();
+  CloseTaskSocket();
   waitpid(worker, nullptr, 0);
+  const spool::TaskCgroup cgroup(absl::StrCat("/proc/self/fd/", spool::kDirectoryFd));
   cgroup.Remove();
   KillDescendants();
   cgroup.Remove();  // Again, in case a process was slow to die.
@@ -63,15 +72,14 @@ int Main(const std::string& task_directory) {
 }  // namespace coord::executor
 
 int main(int argc, char** argv) {
-  if (argc < 2 || argv[1][0] != '/') {
+  if (argc != 2 || fcntl(coord::spool::kDirectoryFd, F_GETFD) < 0) {
     std::fputs("coord-executor is started by coord-agent and coordctl, not by hand\n", stderr);
     return 2;
   }
-  const absl::Status matched =
-      coord::CheckStarterVersion("coord-executor", argc > 2 ? argv[2] : "unknown");
+  const absl::Status matched = coord::CheckStarterVersion("coord-executor", argv[1]);
   if (!matched.ok()) {
     std::fprintf(stderr, "%s\n", std::string(matched.message()).c_str());
     return 2;
   }
-  return coord::executor::Main(argv[1]);
+  return coord::executor::Main();
 }

@@ -12,6 +12,7 @@
 #include "common/os/file.h"
 #include "common/os/process.h"
 #include "common/os/remove_tree.h"
+#include "common/os/unix_socket.h"
 #include "common/text/display.h"
 #include "coord/v1/wireup.pb.h"
 
@@ -20,14 +21,6 @@ namespace {
 
 constexpr char kSharedMemory[] = "/dev/shm";
 constexpr size_t kLongestError = 1000;
-
-absl::StatusOr<std::pair<Fd, Fd>> MakeSocketPair(int type) {
-  int ends[2];
-  if (socketpair(AF_UNIX, type | SOCK_CLOEXEC, 0, ends) != 0) {
-    return ErrnoError("cannot create a socket");
-  }
-  return std::pair(Fd(ends[0]), Fd(ends[1]));
-}
 
 // Open MPI maps files in there, so it should be in memory. The scratch directory's name is the
 // task's alone, even among several agents on one machine.
@@ -114,7 +107,6 @@ Fd PmiProcess::Equip(Variables& variables) {
   status_.mutable_ranks(local)->mutable_mpi();
   variables.MergeFrom(rank.variables);
   AddVariable(variables, v1::ORIGIN_GENERATED, "PMI_FD", rank.socket.get());
-  fcntl(rank.socket.get(), F_SETFD, 0);
   return std::move(rank.socket);
 }
 

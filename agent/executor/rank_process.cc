@@ -1,15 +1,19 @@
 #include "agent/executor/rank_process.h"
 
+#include <alloca.h>
 #include <linux/mempolicy.h>
 #include <sched.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
 #include <algorithm>
+#include <atomic>
 #include <csignal>
 #include <cstring>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 #include "common/job/conventions.h"
@@ -42,6 +46,11 @@ bool Bind(const v1::Task::Rank& rank) {
   return syscall(SYS_sched_setaffinity, 0, sizeof mask[0] * mask.size(), mask.data()) == 0;
 }
 
+void DieWith(pid_t parent) {
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  if (getppid() != parent) _exit(kExitLauncherError);
+}
+
 // execvp says "permission denied" for a missing program if it may not search a part of PATH.
 bool ExistsOnPath(const std::string& program) {
   const std::vector<std::string> directories = absl::StrSplit(GetEnv("PATH"), ':');
@@ -57,20 +66,9 @@ std::string CannotEnter(const std::string& directory, int error) {
                       "; choose another with --chdir, or ship yours with --upload");
 }
 
-absl::StatusOr<RankStarter> RankStarter::Create(const v1::Task& task, const JobUser& user,
-                                                std::string directory) {
+RankStarter::RankStarter(const v1::Task& task, const JobUser& user, std::string directory)
+    : task_(task), user_(user), directory_(std::move(directory)) {
   RaiseOpenFileLimit();
-  ASSIGN_OR_RETURN(Pipe failures, MakePipe());
-  fcntl(failures.read.get(), F_SETFL, O_NONBLOCK);
-  return RankStarter(task, user, std::move(directory), std::move(failures));
-}
-
-RankStarter::RankStarter(const v1::Task& task, const JobUser& user, std::string directory,
-                         Pipe failures)
-    : task_(task),
-      user_(user),
-      directory_(std::move(directory)),
-      failure_pipe_(std::move(failures)) {
   const Account& account = user.account();
   for (const auto& [name, value] :
        std::initializer_list<std::pair<const char*, absl::string_view>>{{"HOME", account.home},
@@ -83,18 +81,25 @@ RankStarter::RankStarter(const v1::Task& task, const JobUser& user, std::string 
   }
 }
 
-absl::StatusOr<pid_t> RankStarter::Start(const Enclosure& enclosure, const v1::Task::Rank& rank,
-                                         int stdout_fd, int stderr_fd) const {
+void RankStarter::Add(v1::Task::Rank rank, Fd out, Fd err, Fd inherited) {
+  const v1::Program& program = task_.program();
   std::vector<std::string> arguments(rank.wrapper().begin(), rank.wrapper().end());
-  arguments.insert(arguments.end(), task_.program().arguments().begin(),
-                   task_.program().arguments().end());
+  arguments.insert(arguments.end(), program.arguments().begin(), program.arguments().end());
   std::vector<std::string> environment;
   for (const v1::Variable* variable :
-       ResolveEnvironment({&account_variables_, &task_.program().variables(), &rank.variables()})) {
+       ResolveEnvironment({&account_variables_, &program.variables(), &rank.variables()})) {
     environment.push_back(absl::StrCat(variable->name(), "=", variable->value()));
   }
-  const std::vector<char*> argument_array = ExecArray(arguments);
-  std::vector<char*> environment_array = ExecArray(environment);
+  launches_.push_back({std::move(rank), std::move(arguments), std::move(environment),
+                       std::move(out), std::move(err), std::move(inherited)});
+}
+
+absl::Status RankStarter::StartAll(const Enclosure& enclosure) {
+  const absl::Cleanup close_their_ends = [this] { launches_.clear(); };
+  void* shared = mmap(nullptr, launches_.size() * sizeof(Report), PROT_READ | PROT_WRITE,
+                      MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  if (shared == MAP_FAILED) return ErrnoError("cannot start the ranks");
+  reports_ = static_cast<Report*>(shared);
 
   // The child must not run the executor's signal handlers.
   sigset_t all;
@@ -103,71 +108,102 @@ absl::StatusOr<pid_t> RankStarter::Start(const Enclosure& enclosure, const v1::T
   sigprocmask(SIG_SETMASK, &all, &previous);
   const pid_t executor = getpid();
   const pid_t child = enclosure.Fork();
-  if (child == 0) {
-    dup2(stdout_fd, STDOUT_FILENO);
-    dup2(stderr_fd, STDERR_FILENO);
-    const Step step = BecomeRank(rank, executor, argument_array.data(), environment_array.data());
-    const Failure failure{rank.rank(), step, errno};
-    WriteAll(failure_pipe_.write.get(), {reinterpret_cast<const char*>(&failure), sizeof failure})
-        .IgnoreError();
-    if (step != Step::kExec) _exit(kExitLauncherError);
-    _exit(failure.error == ENOENT ? kExitNotFound : kExitCannotRun);
-  }
+  if (child == 0) _exit(RunStarter(executor));
   const int error = errno;
   sigprocmask(SIG_SETMASK, &previous, nullptr);
-  if (child < 0) return ErrnoError(absl::StrCat("cannot start rank ", rank.rank()), error);
-  return child;
+  if (child < 0) return ErrnoError("cannot start the ranks", error);
+  reports_[launches_.size() - 1].pid = child;
+  return absl::OkStatus();
 }
 
-RankStarter::Step RankStarter::BecomeRank(const v1::Task::Rank& rank, pid_t executor,
-                                          char* const* arguments, char** environment) const {
-  setsid();
-  if (!Bind(rank)) return Step::kBind;
-  // Only a pipe's owner can open it again as /dev/stdout.
-  const Account& account = user_.account();
-  for (const int fd : {STDOUT_FILENO, STDERR_FILENO}) {
-    if (account.uid != geteuid() && fchown(fd, account.uid, account.gid) != 0)
-      return Step::kSwitchUser;
+int RankStarter::RunStarter(pid_t executor) {
+  Failure failure = EnterJob(executor);
+  // execvp puts a copy of the arguments' pointers there. Its top must be a multiple of 16.
+  const size_t stack_bytes = 64 * kKiB + size_t{16} * task_.program().arguments_size();
+  char* const stack_top = static_cast<char*>(alloca(stack_bytes)) + stack_bytes;
+  const size_t last = launches_.size() - 1;
+  for (size_t local = 0; local < last; ++local) {
+    auto run = [=, this] { return RunRank(local, executor, failure); };
+    // The kernel writes the id down before the sibling can run, and so before it can be reaped.
+    if (clone([](void* work) { return (*static_cast<decltype(run)*>(work))(); }, stack_top,
+              CLONE_VM | CLONE_VFORK | CLONE_PARENT | CLONE_PARENT_SETTID | SIGCHLD, &run,
+              &reports_[local].pid) < 0) {
+      failure = {Step::kStartSibling, errno};
+      break;
+    }
   }
-  user_.TakeLimits();
-  if (!user_.Become()) return Step::kSwitchUser;
-  // Switching user clears this, so it comes after.
-  prctl(PR_SET_PDEATHSIG, SIGKILL);
-  if (getppid() != executor) _exit(kExitLauncherError);
+  return RunRank(last, executor, failure);
+}
+
+RankStarter::Failure RankStarter::EnterJob(pid_t executor) const {
+  setsid();
   for (const int signal : {SIGCHLD, SIGPIPE, SIGTERM}) std::signal(signal, SIG_DFL);
   sigset_t none;
   sigemptyset(&none);
   sigprocmask(SIG_SETMASK, &none, nullptr);
-
+  if (const Account& account = user_.account(); account.uid != geteuid()) {
+    // Only a pipe's owner can open it again as /dev/stdout.
+    for (const Launch& launch : launches_) {
+      if (fchown(launch.out.get(), account.uid, account.gid) != 0 ||
+          fchown(launch.err.get(), account.uid, account.gid) != 0) {
+        return {Step::kSwitchUser, errno};
+      }
+    }
+  }
+  user_.TakeLimits();
+  if (!user_.Become()) return {Step::kSwitchUser, errno};
+  DieWith(executor);  // Switching user clears this, so it comes after.
   if (task_.program().has_umask()) umask(task_.program().umask());
-  if (chdir(directory_.c_str()) != 0) return Step::kEnterDirectory;
-  environ = environment;  // execvp searches the rank's PATH.
-  execvp(arguments[0], arguments);
-  const int error = errno;
-  const bool searched = !absl::StrContains(arguments[0], '/');
-  errno = error == EACCES && searched && !ExistsOnPath(arguments[0]) ? ENOENT : error;
-  return Step::kExec;
+  if (chdir(directory_.c_str()) != 0) return {Step::kEnterDirectory, errno};
+  return {};
 }
 
-std::optional<std::string> RankStarter::StartError(uint32_t rank) {
-  for (Failure failure{}; read(failure_pipe_.read.get(), &failure, sizeof failure) > 0;) {
-    failures_.push_back(failure);
-  }
-  const auto failure = std::ranges::find(failures_, rank, &Failure::rank);
-  if (failure == failures_.end()) return std::nullopt;
-  const char* cause = std::strerror(failure->error);
+int RankStarter::RunRank(size_t local_rank, pid_t executor, Failure earlier) {
+  setsid();
+  DieWith(executor);
+  const Failure failure = earlier.step == Step::kNone ? Exec(launches_[local_rank]) : earlier;
+  reports_[local_rank].failure = failure;
+  if (failure.step != Step::kExec) return kExitLauncherError;
+  return failure.error == ENOENT ? kExitNotFound : kExitCannotRun;
+}
+
+RankStarter::Failure RankStarter::Exec(const Launch& launch) {
+  dup2(launch.out.get(), STDOUT_FILENO);
+  dup2(launch.err.get(), STDERR_FILENO);
+  if (launch.inherited.valid()) fcntl(launch.inherited.get(), F_SETFD, 0);
+  if (!Bind(launch.plan)) return {Step::kBind, errno};
+  const std::vector<char*> arguments = ExecArray(launch.arguments);
+  std::vector<char*> environment = ExecArray(launch.environment);
+  environ = environment.data();  // execvp searches the rank's PATH.
+  execvp(arguments[0], arguments.data());
+  const int error = errno;
+  const bool searched = !absl::StrContains(arguments[0], '/');
+  return {Step::kExec, error == EACCES && searched && !ExistsOnPath(arguments[0]) ? ENOENT : error};
+}
+
+pid_t RankStarter::PidOf(size_t local_rank) const {
+  return reports_ == nullptr ? 0 : std::atomic_ref(reports_[local_rank].pid).load();
+}
+
+std::optional<std::string> RankStarter::StartError(size_t local_rank) const {
+  const Failure& failure = reports_[local_rank].failure;
+  const char* cause = std::strerror(failure.error);
   const std::string& program = task_.program().arguments(0);
-  switch (failure->step) {
+  switch (failure.step) {
+    case Step::kNone:
+      return std::nullopt;
+    case Step::kStartSibling:
+      return absl::StrCat("cannot start all of the node's ranks: ", cause);
     case Step::kBind:
       return absl::StrCat("cannot bind to the planned CPUs: ", cause, "; try --bind none");
     case Step::kSwitchUser:
       return absl::StrCat("cannot become user ", user_.account().name, ": ", cause);
     case Step::kEnterDirectory:
-      return CannotEnter(directory_, failure->error);
+      return CannotEnter(directory_, failure.error);
     case Step::kExec:
       break;
   }
-  const bool not_on_path = failure->error == ENOENT && !absl::StrContains(program, '/');
+  const bool not_on_path = failure.error == ENOENT && !absl::StrContains(program, '/');
   return absl::StrCat("cannot run ", Quoted(program), ": ",
                       not_on_path ? "not found in PATH" : cause,
                       absl::EndsWith(program, ".py") ? "; put python3 before a script" : "");

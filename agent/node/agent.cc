@@ -15,6 +15,7 @@ constexpr absl::Duration kReconnectDelay = absl::Milliseconds(250);
 constexpr absl::Duration kRefusedDelay = absl::Seconds(2);
 // Launches beyond this many at the same instant wait one round trip for more.
 constexpr size_t kStandingPorts = 16;
+constexpr size_t kTetheredPorts = 4;
 
 }  // namespace
 
@@ -22,7 +23,7 @@ Agent::Agent(EventLoop& loop, rpc::Channel& coordinator, AgentOptions options)
     : coordinator_(coordinator),
       options_(std::move(options)),
       incarnation_(std::stoull(RandomHex(8), nullptr, 16)),
-      ports_(kStandingPorts),
+      ports_(options_.tasks.tethered ? kTetheredPorts : kStandingPorts),
       tasks_(loop, coordinator, ports_, options_.tasks,
              std::bind_front(&Agent::OnTaskStatus, this)),
       reconnect_timer_(loop, [this] { Connect(); }),

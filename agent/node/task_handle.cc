@@ -1,16 +1,13 @@
 #include "agent/node/task_handle.h"
 
-#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include "absl/strings/ascii.h"
 #include "agent/spool/cgroup.h"
 #include "agent/spool/retention.h"
 #include "agent/spool/status_journal.h"
-#include "common/flags/flags.h"
 #include "common/log/log.h"
 #include "common/os/file.h"
-#include "common/os/process.h"
 #include "common/text/display.h"
 
 namespace coord::agent {
@@ -23,7 +20,7 @@ TaskHandle::TaskHandle(EventLoop& loop, const std::string& spool, const std::str
 
 TaskHandle::~TaskHandle() {
   // Its last word comes just before it exits.
-  if (child_ != 0 && status_.ended()) waitpid(child_, nullptr, 0);
+  if (executor_.child != 0 && status_.ended()) waitpid(executor_.child, nullptr, 0);
 }
 
 bool TaskHandle::Attach() {
@@ -33,66 +30,52 @@ bool TaskHandle::Attach() {
     spool::RemoveTask(directory_);
     return false;
   }
-  events_ = OpenFile(directory_ + spool::kEventFifo, O_RDONLY | O_NONBLOCK).value_or(Fd());
-  orders_ = OpenFile(directory_ + spool::kOrderFifo, O_WRONLY | O_NONBLOCK).value_or(Fd());
-  if (events_.valid()) Watch();
+  executor_.events = OpenFile(directory_ + spool::kEventFifo, O_RDONLY | O_NONBLOCK).value_or(Fd());
+  executor_.orders = OpenFile(directory_ + spool::kOrderFifo, O_WRONLY | O_NONBLOCK).value_or(Fd());
+  if (executor_.events.valid()) Watch();
   Refresh();
   Send(spool::Order::kResumeOutput);
   return true;
 }
 
-absl::Status TaskHandle::Start(const v1::ExecutorInput& input, bool tethered,
+absl::Status TaskHandle::Start(SpareExecutor& spare, v1::ExecutorInput input,
                                const std::string& cgroup_parent, Fd upload,
                                const std::vector<Fd>& ports) {
-  const std::string order_path = directory_ + spool::kOrderFifo;
-  const std::string event_path = directory_ + spool::kEventFifo;
-  if (mkdir(directory_.c_str(), 0700) != 0 || mkfifo(order_path.c_str(), 0600) != 0 ||
-      mkfifo(event_path.c_str(), 0600) != 0) {
-    return ErrnoError(absl::StrCat("cannot create ", directory_));
-  }
-  RETURN_IF_ERROR(spool::ReserveStatus(directory_, input.task().ranks_size()));
-  // An executor that is a writer of its own orders never sees their end, and so outlives us.
-  ASSIGN_OR_RETURN(const Fd its_orders,
-                   OpenFile(order_path, (tethered ? O_RDONLY : O_RDWR) | O_NONBLOCK));
-  ASSIGN_OR_RETURN(orders_, OpenFile(order_path, O_WRONLY | O_NONBLOCK));
-  ASSIGN_OR_RETURN(events_, OpenFile(event_path, O_RDONLY | O_NONBLOCK));
-  ASSIGN_OR_RETURN(const Fd its_events, OpenFile(event_path, O_WRONLY | O_NONBLOCK));
+  input.set_directory(directory_);
   ASSIGN_OR_RETURN(const Fd its_input, MemoryFile(input.SerializeAsString()));
-  ASSIGN_OR_RETURN(const Fd log, OpenFile(directory_ + spool::kExecutorLog, O_WRONLY | O_CREAT));
-
-  SpawnOptions executor{.arguments = {SiblingProgram("coord-executor"), directory_, kVersion},
-                        .descriptors = {its_input.get(), log.get(), log.get(), its_orders.get(),
-                                        its_events.get(), upload.get()}};
-  for (const Fd& port : ports) executor.descriptors.push_back(port.get());
+  std::vector<int> descriptors = {its_input.get()};
+  if (upload.valid()) descriptors.push_back(upload.get());
+  for (const Fd& port : ports) descriptors.push_back(port.get());
+  RETURN_IF_ERROR(spare.MoveTo(directory_));
+  RETURN_IF_ERROR(spool::ReserveStatus(directory_, input.task().ranks_size()));
   if (!cgroup_parent.empty()) {
     const absl::Status made = spool::TaskCgroup::Create(directory_, cgroup_parent);
     if (!made.ok()) LogWarning("run ", status_.run_id(), " gets no cgroup: ", made.message());
   }
-  const absl::StatusOr<pid_t> child = Spawn(executor);
-  if (!child.ok()) spool::TaskCgroup(directory_).Remove();
-  ASSIGN_OR_RETURN(child_, child);
+  ASSIGN_OR_RETURN(executor_, spare.Assign(descriptors));
   Watch();
   return absl::OkStatus();
 }
 
 void TaskHandle::Watch() {
-  watch_.emplace(loop_, events_.get(), [this] { woken_(Refresh()); });
+  watch_.emplace(loop_, executor_.events.get(), [this] { woken_(Refresh()); });
 }
 
 bool TaskHandle::Refresh() {
   char events[4 * kKiB];
   ssize_t count = 0;
-  while (has_executor() && (count = read(events_.get(), events, sizeof events)) > 0) continue;
+  while (has_executor() && (count = read(executor_.events.get(), events, sizeof events)) > 0)
+    continue;
   std::optional<v1::TaskStatus> news = spool::ReadNewStatus(directory_, journal_offset_);
   const bool changed = news.has_value();
   if (changed) status_ = *std::move(news);
   if (count < 0) return changed;
 
   watch_.reset();
-  events_.Close();
-  orders_.Close();
+  executor_.events.Close();
+  executor_.orders.Close();
   int wait_status = 0;
-  if (child_ != 0) waitpid(std::exchange(child_, 0), &wait_status, 0);
+  if (executor_.child != 0) waitpid(std::exchange(executor_.child, 0), &wait_status, 0);
   spool::TaskCgroup(directory_).Remove();
   if (status_.ended()) return changed;
   const bool refused = WIFEXITED(wait_status) && WEXITSTATUS(wait_status) != 0;
@@ -119,7 +102,7 @@ void TaskHandle::EndByReboot() {
 
 void TaskHandle::Send(spool::Order order) {
   // This fails only if the executor is gone, which Refresh notices.
-  [[maybe_unused]] const ssize_t ignored = write(orders_.get(), &order, 1);
+  [[maybe_unused]] const ssize_t ignored = write(executor_.orders.get(), &order, 1);
 }
 
 }  // namespace coord::agent

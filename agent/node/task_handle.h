@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "agent/node/spare_executor.h"
 #include "agent/spool/layout.h"
 #include "common/loop/event_loop.h"
 #include "common/os/fd.h"
@@ -24,7 +25,7 @@ class TaskHandle {
   // Picks up a task from the spool, running or not. Returns false if it was never started here.
   bool Attach();
 
-  absl::Status Start(const v1::ExecutorInput& input, bool tethered,
+  absl::Status Start(SpareExecutor& spare, v1::ExecutorInput input,
                      const std::string& cgroup_parent, Fd upload, const std::vector<Fd>& ports);
 
   // Ends a task that has no executor. `error` may be empty.
@@ -45,9 +46,7 @@ class TaskHandle {
   std::function<void(bool)> woken_;
   v1::TaskStatus status_;
   size_t journal_offset_ = 0;
-  pid_t child_ = 0;  // Not known for an executor that an earlier agent started.
-  Fd orders_;
-  Fd events_;
+  ExecutorLink executor_;
   std::optional<ReadWatch> watch_;
 };
 

@@ -19,6 +19,9 @@ namespace {
 // A launch asks for its output only after the first of it exists. It has this long to do so.
 constexpr std::chrono::seconds kFirstReaderWait(5);
 
+// The next spare executor waits until the task that took the last one has got going.
+constexpr absl::Duration kSpareDelay = absl::Milliseconds(250);
+
 // How soon after new output to look at the spool: before a flood could overshoot by much.
 absl::Duration PruneDelay(const TaskOptions& options) {
   constexpr double kFloodBytesPerSecond = 1e9;
@@ -61,7 +64,11 @@ TaskTable::TaskTable(EventLoop& loop, rpc::Channel& coordinator, PortPool& ports
       options_(std::move(options)),
       report_(std::move(report)),
       prune_timer_(loop, [this] { Prune(); }) {
-  if (options_.tethered) return;
+  if (!options_.tethered) PickUpTasks();
+  if (options_.expects_tasks) ReadySpare().IgnoreError();
+}
+
+void TaskTable::PickUpTasks() {
   for (const std::string& run_id :
        ListDirectory(options_.spool).value_or(std::vector<std::string>())) {
     const std::string directory = absl::StrCat(options_.spool, "/", run_id);
@@ -155,9 +162,22 @@ void TaskTable::Start(Entry& entry, v1::Task task, Fd upload) {
   input.set_allow_root(options_.allow_root || input.task().as_agent());
   if (options_.open_files) input.set_open_files(*options_.open_files);
   input.set_segment_bytes(options_.retention.SegmentBytes(options_.spool));
-  const absl::Status started = entry.handle->Start(input, options_.tethered, options_.cgroup_parent,
-                                                   std::move(upload), ports);
+  absl::Status started = ReadySpare();
+  if (started.ok()) {
+    started = entry.handle->Start(*std::exchange(spare_, nullptr), std::move(input),
+                                  options_.cgroup_parent, std::move(upload), ports);
+  }
+  if (!options_.tethered) spare_timer_.Start(kSpareDelay);
+  // A tethered agent may not live to see its timer, so some tidy up while their ranks start.
+  if (options_.tethered && IsTurnToTidy(entry.handle->status().run_id())) Prune();
   if (!started.ok()) End(entry, started.message());
+}
+
+absl::Status TaskTable::ReadySpare() {
+  if (spare_ && spare_->IsUsable()) return absl::OkStatus();
+  spare_.reset();
+  ASSIGN_OR_RETURN(spare_, SpareExecutor::Start(options_.spool, options_.tethered));
+  return absl::OkStatus();
 }
 
 void TaskTable::End(Entry& entry, absl::string_view error) {
@@ -177,9 +197,6 @@ void TaskTable::OnNews(const TaskHandle& task, bool status_changed) {
     if (sender.run_id() == status.run_id()) sender.Wake(status.ended());
   }
   if (!prune_timer_.pending()) prune_timer_.Start(PruneDelay(options_));
-  // A tethered agent may not live to see that timer, so some launches tidy up for the rest.
-  if (options_.tethered && status_changed && status.ended() && IsTurnToTidy(status.run_id()))
-    Prune();
 }
 
 void TaskTable::Reconcile(const v1::Assignments& assignments) {

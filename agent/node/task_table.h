@@ -25,6 +25,7 @@ struct TaskOptions {
   bool share_environment = false;      // Ranks get the agent's variables, above the caller's.
   // Tasks end with this process. It may share the spool with others like it.
   bool tethered = false;
+  bool expects_tasks = true;  // So an executor is started at once.
   // Optional: asked just before a task starts, which fails instead if the answer is an error.
   std::function<absl::Status(const v1::Task&)> admit;
 };
@@ -56,9 +57,11 @@ class TaskTable {
     bool paused = false;
   };
 
+  void PickUpTasks();
   Entry& Add(const std::string& run_id);
   void DownloadAndStart(Entry& entry, v1::Task task);
   void Start(Entry& entry, v1::Task task, Fd upload);
+  absl::Status ReadySpare();
   void End(Entry& entry, absl::string_view error);
   void OnNews(const TaskHandle& task, bool status_changed);
   uint64_t NeededFrom(const std::string& run_id, uint32_t rank) const;
@@ -74,6 +77,9 @@ class TaskTable {
   std::map<uint64_t, OutputSender> senders_;
   uint64_t next_sender_ = 0;
   Timer prune_timer_;
+  std::unique_ptr<SpareExecutor> spare_;
+  // If this fails, so does the next launch, which says why.
+  Timer spare_timer_{loop_, [this] { ReadySpare().IgnoreError(); }};
 };
 
 }  // namespace coord::agent

@@ -27,11 +27,12 @@ inline constexpr char kEvent = '!';
 
 // The descriptors that an executor starts with.
 enum ExecutorFd {
-  kInputFd = 0,  // An ExecutorInput. It may hold secrets, so it lives in memory only.
+  // A socket that brings the task, as descriptors: an ExecutorInput, which may hold secrets and so
+  // lives in memory only; the upload, if there is one; and the reserved ports.
+  kTaskFd = 0,
   kOrderFd = 3,  // At its end when a tethered agent has died.
   kEventFd = 4,
-  kUploadFd = 5,
-  kFirstPortFd = 6,  // One for each of the task's ports.
+  kDirectoryFd = 5,  // Its directory gets the run's name only when the task comes.
 };
 
 }  // namespace coord::spool

@@ -87,6 +87,7 @@ class Embedded : public rpc::Channel {
                            .tasks = {.spool = directory_ + "/tasks",
                                      .allow_root = true,
                                      .tethered = true,
+                                     .expects_tasks = purpose.launches,
                                      .admit = std::bind_front(&agent::CardClaims::Claim, &claims_)},
                            .cards_released = [this] {
                              if (watcher_) watcher_->Refresh();

@@ -8,18 +8,8 @@ from pathlib import Path
 import pytest
 
 from harness.cluster import Cluster
-from harness.hosts import Loopback
+from harness.hosts import After
 from harness.processes import BIN, is_alive, parent_of, read_pids, wait_until
-
-
-class After(Loopback):
-    """This host with mounts of its own, after a shell command has set it up."""
-
-    def __init__(self, script):
-        self._script = script
-
-    def command(self, *words, cwd=None):
-        return ["unshare", "--mount", "sh", "-ec", f'{self._script}; exec "$@"', "sh", *words]
 
 
 def cgroup_of(pid):
@@ -119,7 +109,7 @@ def test_a_users_scripts_and_on_failure_command_run_as_that_user(empty_cluster, 
 @pytest.mark.root
 def test_an_agent_and_its_programs_of_another_version_say_so(tmp):
     real = shutil.copy(BIN / "coord-executor", tmp), shutil.copy(BIN / "coord-discover", tmp)
-    (tmp / "executor").write_text(f'#!/bin/sh\nexec {real[0]} "$1" 0.0.1\n')
+    (tmp / "executor").write_text(f"#!/bin/sh\nexec {real[0]} 0.0.1\n")
     (tmp / "discover").write_text(f'#!/bin/sh\nCOORD_STARTER_VERSION=0.0.1 exec {real[1]} "$@"\n')
     mounts = []
     for name in "executor", "discover":

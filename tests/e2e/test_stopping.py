@@ -173,3 +173,6 @@ def test_a_suspended_launch_does_not_hang_other_commands(local, pids):
     launch.send_signal(signal.SIGSTOP)
     result = local.run("status", 1)
     assert result.code == 2 and "is it suspended?" in result.err
+    launch.send_signal(signal.SIGTERM)
+    launch.send_signal(signal.SIGCONT)
+    assert finish(launch).code == 128 + signal.SIGTERM

@@ -219,8 +219,11 @@ class Campaign:
 
     def _audit_hosts(self, drained):
         def strays():
-            pids = [pid for host in self.network.hosts for pid in host.pids() if is_alive(pid)]
-            return set(map(name_of, pids)) - {"coord-agent", "coord-discover", None}
+            found = set()
+            for host in self.network.hosts:
+                names = Counter(name_of(pid) for pid in host.pids() if is_alive(pid))
+                found |= set(names - Counter({"coord-executor": 2}))  # The spare.
+            return found - {"coord-agent", "coord-discover", None}
 
         def cards_not_free():
             return [

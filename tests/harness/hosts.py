@@ -14,6 +14,16 @@ class Loopback:
         return ["env", "-C", str(cwd or "."), *words]
 
 
+class After(Loopback):
+    """This host with mounts of its own, after a shell command has set it up."""
+
+    def __init__(self, script):
+        self._script = script
+
+    def command(self, *words, cwd=None):
+        return ["unshare", "--mount", "sh", "-ec", f'{self._script}; exec "$@"', "sh", *words]
+
+
 class Namespace:
     """A host with its own network, host name and mounts. It lasts while it has processes."""
 

@@ -1,0 +1,80 @@
+"""The spare executor, and how an executor starts its ranks."""
+import os
+import signal
+from pathlib import Path
+
+import pytest
+
+from harness.hosts import After
+from harness.processes import is_alive, wait_until
+
+
+def children(pid):
+    found = Path(f"/proc/{pid}/task").glob("*/children")
+    return [int(child) for path in found for child in path.read_text().split()]
+
+
+def await_spare(agent):
+    """Both of its processes."""
+
+    def spare():
+        for child in children(agent.process.pid):
+            if is_alive(child) and Path(f"/proc/{child}/comm").read_text() == "coord-executor\n":
+                return children(child) and [child, *children(child)]
+
+    return wait_until(spare, "the agent has a spare executor")
+
+
+def executor_of_a_job(cluster):
+    return int(cluster.ok("launch", "--no-prefix", "sh", "-c", "echo $PPID").out)
+
+
+def test_a_job_takes_the_spare_executor_and_another_follows(empty_cluster):
+    agent = empty_cluster.add("n1").agents["n1"]
+    for _ in range(2):
+        parent, worker = await_spare(agent)
+        assert executor_of_a_job(empty_cluster) == worker
+        wait_until(lambda: not is_alive(parent), "the executor has left")
+
+
+@pytest.mark.parametrize("which", [0, 1])
+def test_a_spare_that_was_killed_fails_no_job(empty_cluster, which):
+    agent = empty_cluster.add("n1").agents["n1"]
+    spare = await_spare(agent)
+    os.kill(spare[which], signal.SIGKILL)
+    wait_until(lambda: not any(map(is_alive, spare)), "both of its processes have gone")
+    assert executor_of_a_job(empty_cluster) not in spare
+
+
+@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
+def test_a_spare_ends_with_its_agent(empty_cluster, how):
+    agent = empty_cluster.add("n1").agents["n1"]
+    spare = await_spare(agent)
+    agent.process.send_signal(how)
+    agent.await_exit()
+    wait_until(lambda: not any(map(is_alive, spare)), "the spare has gone")
+    assert how == signal.SIGKILL or not os.listdir(agent.state / "tasks")
+
+
+def test_a_launch_that_is_refused_leaves_no_executor(local, tmp):
+    assert local.run("launch", "--nodes", 2, "true").code == 125
+    assert not list(tmp.glob("home/**/tasks/*"))
+
+
+def test_each_of_many_ranks_has_its_own_session_streams_and_port(either):
+    script = """read -r pid _ _ _ _ session _ </proc/$$/stat
+        cd /proc/$$/fd && echo $RANK $((pid - session)) *"""
+    many = ["--nodes", 1, "--ranks-per-node", 300, "--framework", "tensorflow"]
+    # The fourth descriptor is the shell's, for reading the directory.
+    assert either.ok("launch", *many, "sh", "-c", script).by_rank() == {
+        rank: [f"{rank} 0 0 1 2 3"] for rank in range(300)
+    }
+
+
+@pytest.mark.root
+def test_ranks_beyond_the_users_process_limit_fail_the_job_and_say_why(empty_cluster):
+    empty_cluster.add("n1", host=After("prlimit --pid $$ --nproc=8"))
+    user = empty_cluster.user("games")
+    result = user.run("launch", "--chdir", "/", "--ranks-per-node", 16, "sleep", 300)
+    assert result.code == 125, result
+    assert "cannot start all of the node's ranks: Resource temporarily unavailable" in result.cause
