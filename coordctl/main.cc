@@ -139,8 +139,12 @@ int Main(std::vector<std::string> arguments) {
   }
 
   const auto* entry = std::ranges::find(kCommands, words.empty() ? "" : words[0], &Entry::name);
-  if (entry != std::end(kCommands))
-    return Run(*entry, {words.begin() + 1, words.end()}, flags, context);
+  if (entry != std::end(kCommands)) {
+    const int status = Run(*entry, {words.begin() + 1, words.end()}, flags, context);
+    // The kernel closes a connection at once, and gRPC would take milliseconds over it.
+    if (!context.session.local()) _exit(status);
+    return status;
+  }
   Say(words.empty() ? "a command is needed" : "there is no command " + Quoted(words[0]), "\n",
       Overview());
   return kExitError;

@@ -9,6 +9,7 @@
 #include <grpcpp/grpcpp.h>
 #include <grpcpp/resource_quota.h>
 #include <grpcpp/server_posix.h>
+#include <malloc.h>
 
 #include <climits>
 #include <cstdlib>
@@ -19,6 +20,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_replace.h"
 #include "absl/synchronization/mutex.h"
+#include "common/grpc/lean_openssl.h"
 #include "common/grpc/server_tls.h"
 #include "common/job/conventions.h"
 #include "common/os/file.h"
@@ -56,6 +58,10 @@ class Completions : public std::enable_shared_from_this<Completions> {
       setenv("GRPC_DNS_RESOLVER", "native", /*replace=*/0);
       // Debian leaves this debugging aid on, and it slows each of gRPC's many locks.
       absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
+      // Or the buffers of a stream would be returned to the kernel and faulted in for each message.
+      mallopt(M_MMAP_THRESHOLD, 2 * kMiB);
+      mallopt(M_TRIM_THRESHOLD, 8 * kMiB);
+      MakeOpenSslLean();
       grpc_init();
       return true;
     }();
@@ -399,12 +405,15 @@ std::unique_ptr<Channel> DialWith(std::shared_ptr<ClientPoller> poller,
   arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 200);
   arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 2'000);
   const std::string address = credentials.coordinator.ToString();
+  // gRPC starts a thread to resolve a name.
+  const std::string& host = credentials.coordinator.host;
+  const char* scheme = IsIpAddress(host) && !absl::StrContains(host, ':') ? "ipv4:" : "dns:///";
   const auto tls = grpc::SslCredentials(
       {credentials.authority, credentials.own.private_key, credentials.own.certificate});
   return std::make_unique<GrpcChannel>(
-      std::move(poller), grpc::CreateCustomChannel("dns:///" + address, tls, arguments),
+      std::move(poller), grpc::CreateCustomChannel(scheme + address, tls, arguments),
       "the coordinator at " + address,
-      Manners{.join_secret = credentials.join_secret, .host = credentials.coordinator.host});
+      Manners{.join_secret = credentials.join_secret, .host = host});
 }
 
 }  // namespace

@@ -128,6 +128,25 @@ absl::StatusOr<std::string> Fingerprint(const Key& key) {
   return Digest(der);
 }
 
+struct Issuer {
+  KeyPair text;
+  Key key;
+  Certificate certificate;
+};
+
+// Decoding takes far longer than signing, so the last one is kept.
+absl::StatusOr<const Issuer*> DecodeIssuer(const KeyPair& authority) {
+  thread_local Issuer last;
+  if (last.key && last.text.private_key == authority.private_key &&
+      last.text.certificate == authority.certificate) {
+    return &last;
+  }
+  ASSIGN_OR_RETURN(Key key, ReadPrivateKey(authority.private_key));
+  ASSIGN_OR_RETURN(Certificate certificate, ReadCertificate(authority.certificate));
+  last = {authority, std::move(key), std::move(certificate)};
+  return &last;
+}
+
 // It takes the key itself, since OpenSSL 3.0 needs far longer to decode one than to make one.
 absl::StatusOr<std::string> Issue(const KeyPair& authority, const Key& subject_key, Role role,
                                   const std::string& name,
@@ -139,8 +158,7 @@ absl::StatusOr<std::string> Issue(const KeyPair& authority, const Key& subject_k
       })) {
     return absl::InvalidArgumentError(absl::StrCat(Quoted(name), " cannot name a certificate"));
   }
-  ASSIGN_OR_RETURN(const Key issuer_key, ReadPrivateKey(authority.private_key));
-  ASSIGN_OR_RETURN(const Certificate issuer, ReadCertificate(authority.certificate));
+  ASSIGN_OR_RETURN(const Issuer* issuer, DecodeIssuer(authority));
   ASSIGN_OR_RETURN(const std::string fingerprint, Fingerprint(subject_key));
   const Validity validity = FromNow(lifetime);
   std::string names = "URI:" + Identity{role, name, fingerprint, validity.expires}.ToUri();
@@ -153,7 +171,7 @@ absl::StatusOr<std::string> Issue(const KeyPair& authority, const Key& subject_k
                {NID_ext_key_usage, role == Role::kCoordinator ? "serverAuth" : "clientAuth"},
                {NID_authority_key_identifier, "keyid"},
                {NID_subject_alt_name, names}},
-              issuer.get(), issuer_key.get());
+              issuer->certificate.get(), issuer->key.get());
 }
 
 }  // namespace
