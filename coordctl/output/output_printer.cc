@@ -9,6 +9,7 @@ namespace coord::cli {
 namespace {
 
 constexpr size_t kMostQueuedBytes = 2 * kMiB;
+constexpr size_t kWorthAWrite = 32 * kKiB;
 
 std::string Timestamp(absl::Time time) {
   return absl::FormatTime("%Y-%m-%dT%H:%M:%E3SZ ", time, absl::UTCTimeZone());
@@ -52,7 +53,9 @@ void OutputPrinter::Print(const v1::OutputBatch& batch) {
     // The two may well be one terminal or file, where their order shows.
     Submit(is_error ? out_ : err_);
     Destination& console = is_error ? err_ : out_;
+    console.text.reserve(chunk.data().size() * 9 / 8);  // With room for most jobs' prefixes.
     console.lines.Add(chunk, console.text);
+    if (console.text.size() >= kWorthAWrite) Submit(console);
   }
   for (Destination* destination : {&log_, &out_, &err_}) Submit(*destination);
 }
