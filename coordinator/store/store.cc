@@ -43,7 +43,11 @@ absl::Status Store::Prepare(Kind kind) {
                                                        : "PRAGMA synchronous = NORMAL"));
   RETURN_IF_ERROR(Migrate(database_));
   // A write-ahead log needs one sync per commit. A shared store may be on NFS, where it is unsafe.
-  return kind == Kind::kCluster ? database_.Run("PRAGMA journal_mode = WAL") : absl::OkStatus();
+  // There, keeping the journal's file between commits at least saves making and removing it.
+  return database_.RunScript(
+      kind == Kind::kCluster
+          ? "PRAGMA journal_mode = WAL"
+          : "PRAGMA journal_mode = PERSIST; PRAGMA journal_size_limit = 1048576");
 }
 
 // A crash can come between a payload and its job's row.
