@@ -100,7 +100,7 @@ def race(title, commands, measure, runs):
     times = {name: [] for name in commands}
     for _ in range(runs + 1):
         for name, command in commands.items():
-            time.sleep(0.3)  # Let the last launcher's daemons finish tidying up.
+            time.sleep(0.5)  # Let the last launcher's daemons finish tidying up.
             times[name].append(1000 * measure(name, command))
 
     medians = {name: statistics.median(samples[1:]) for name, samples in times.items()}
