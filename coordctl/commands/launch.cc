@@ -1,4 +1,3 @@
-#include <chrono>
 #include <csignal>
 
 #include "common/job/conventions.h"
@@ -135,41 +134,24 @@ class Launch : public Command {
   // If the connection breaks, the job may have been taken, so only asking again can tell.
   absl::StatusOr<v1::LaunchResponse> SubmitOnce(Session& session,
                                                 const v1::LaunchRequest& request) const {
-    std::optional<std::chrono::steady_clock::time_point> give_up_at;
-    while (true) {
-      bool reached = false;
-      absl::StatusOr<v1::LaunchResponse> response = Ask(session, request, reached);
-      if (!absl::IsUnavailable(response.status()) || session.local()) return response;
-      const auto now = std::chrono::steady_clock::now();
-      if (reached) {
-        Say(response.status().message(), "; asking again");
-        give_up_at = now + kReconnectPatience;
-      }
-      if (!give_up_at) return response;
-      if (now > *give_up_at || signals_ > 0) {
-        return WithContext(response.status(), "the job may have started; see coordctl jobs");
-      }
-      session.loop().RunFor(kReconnectDelay, [this] { return signals_ > 0; });
-      RETURN_IF_ERROR(session.Reconnect());
-    }
-  }
-
-  absl::StatusOr<v1::LaunchResponse> Ask(Session& session, const v1::LaunchRequest& request,
-                                         bool& reached) const {
-    std::optional<absl::StatusOr<v1::LaunchResponse>> answer;
-    auto stream = rpc::Open(session.channel(), rpc::kLaunch);
-    stream.Listen({.message = [&](v1::LaunchResponse response) { answer = std::move(response); },
-                   .closed =
-                       [&](const absl::Status& status) {
-                         if (!answer)
-                           answer = status.ok() ? absl::InternalError("no answer") : status;
-                       },
-                   .connected = [&](const std::string&) { reached = true; }});
-    stream.Send(request);
+    absl::StatusOr<v1::LaunchResponse> response;
     // An answer that is on its way is worth waiting for: it names the job to stop.
-    const int patience = request.wait() ? 1 : 2;
-    session.loop().RunUntil([&] { return answer || signals_ >= patience; });
-    return std::move(answer).value_or(absl::CancelledError("interrupted"));
+    const auto is_impatient = [&] { return signals_ >= (request.wait() ? 1 : 2); };
+    const auto ask = [&](const Callback& reached) {
+      response = rpc::CallAndWait(session.loop(), session.channel(), rpc::kLaunch, request,
+                                  is_impatient, [&](const std::string&) { reached(); });
+      return response.status();
+    };
+    bool in_doubt = false;
+    const auto lost = [&](const absl::Status& why) {
+      Say(why.message(), "; asking again");
+      in_doubt = true;
+    };
+    const absl::Status status = session.Persist({ask, lost, [this] { return signals_ > 0; }});
+    if (in_doubt && absl::IsUnavailable(status))
+      return WithContext(status, "the job may have started; see coordctl jobs");
+    RETURN_IF_ERROR(status);
+    return response;
   }
 
   absl::StatusOr<int> Attend(Context& context, const v1::Job& launched) {

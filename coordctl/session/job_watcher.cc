@@ -1,27 +1,20 @@
 #include "coordctl/session/job_watcher.h"
 
-#include <chrono>
-
 namespace coord::cli {
 
 absl::StatusOr<v1::Job> JobWatcher::Run() {
-  std::optional<std::chrono::steady_clock::time_point> give_up_at;
-  absl::Status status;
-  reached_ = session_.local();  // The coordctl that ran the job may have left just now.
-  while (absl::IsUnavailable(status = FollowOnce())) {
-    const auto now = std::chrono::steady_clock::now();
-    if (std::exchange(reached_, false)) {
-      give_up_at = now + kReconnectPatience;
-      if (!session_.local())
-        printer_.Notice(absl::StrCat(status.message(), "; the job goes on, reconnecting"));
-    }
-    if (!give_up_at || now > *give_up_at) break;
-    if (!session_.local())
-      session_.loop().RunFor(kReconnectDelay, [this] { return !given_up_.ok(); });
-    RETURN_IF_ERROR(given_up_);
-    RETURN_IF_ERROR(session_.Reconnect());
-    if (stop_) SendStop();
-  }
+  bool is_first = true;
+  const absl::Status status = session_.Persist(
+      {.attempt =
+           [&](const Callback& reached) {
+             if (!std::exchange(is_first, false) && stop_) SendStop();
+             return FollowOnce(reached);
+           },
+       .lost =
+           [this](const absl::Status& why) {
+             printer_.Notice(absl::StrCat(why.message(), "; the job goes on, reconnecting"));
+           },
+       .give_up = [this] { return !given_up_.ok(); }});
   printer_.Finish();
   session_.loop().RunUntil([this] { return printer_.idle() || !given_up_.ok(); });
   RETURN_IF_ERROR(given_up_);
@@ -31,12 +24,12 @@ absl::StatusOr<v1::Job> JobWatcher::Run() {
   return *job_;
 }
 
-absl::Status JobWatcher::FollowOnce() {
+absl::Status JobWatcher::FollowOnce(const Callback& reached) {
   closed_.reset();
   stream_ = rpc::Open(session_.channel(), rpc::kFollow);
   stream_.Listen({.message = std::bind_front(&JobWatcher::OnEvent, this),
                   .closed = [this](const absl::Status& status) { closed_ = status; },
-                  .connected = [this](const std::string&) { reached_ = true; }});
+                  .connected = [reached](const std::string&) { reached(); }});
   stream_.Send(request_);
   session_.loop().RunUntil([this] {
     stream_.SetReading(!printer_.congested());

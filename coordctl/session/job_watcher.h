@@ -1,6 +1,5 @@
 #pragma once
 
-#include <chrono>
 #include <functional>
 #include <optional>
 
@@ -8,10 +7,6 @@
 #include "coordctl/session/session.h"
 
 namespace coord::cli {
-
-// For a coordinator that was there a moment ago.
-inline constexpr std::chrono::seconds kReconnectPatience(120);
-inline constexpr absl::Duration kReconnectDelay = absl::Milliseconds(300);
 
 // Follows a job to its end, printing its output if the request asks for any. After a lost
 // connection it carries on from the last byte that it printed.
@@ -35,7 +30,7 @@ class JobWatcher {
 
  private:
   // Returns why the call ended.
-  absl::Status FollowOnce();
+  absl::Status FollowOnce(const Callback& reached);
   void OnEvent(v1::FollowEvent event);
   void SendStop();
 
@@ -44,7 +39,6 @@ class JobWatcher {
   OutputPrinter& printer_;
   std::function<void(const v1::OutputBatch&)> reader_;
   rpc::Stream<v1::FollowEvent, v1::FollowRequest> stream_;
-  bool reached_ = false;  // Since the connection was last lost.
   std::optional<absl::Status> closed_;
   std::optional<v1::Job> job_;
   bool output_is_incomplete_ = false;

@@ -1,5 +1,7 @@
 #include "coordctl/session/session.h"
 
+#include <chrono>
+
 #include "common/grpc/transport.h"
 #include "common/os/host.h"
 #include "common/os/process.h"
@@ -9,6 +11,12 @@
 #include "coordctl/session/embedded.h"
 
 namespace coord::cli {
+namespace {
+
+constexpr std::chrono::seconds kReconnectPatience(120);
+constexpr absl::Duration kReconnectDelay = absl::Milliseconds(300);
+
+}  // namespace
 
 absl::Status Session::Configure(const Options& options) {
   // So that the jobs which `launch` runs there can be found.
@@ -40,6 +48,24 @@ absl::Status Session::Connect(const Purpose& purpose) {
   channel_.reset();
   ASSIGN_OR_RETURN(channel_, OpenEmbedded(loop_, purpose));
   return absl::OkStatus();
+}
+
+absl::Status Session::Persist(const Effort& effort) {
+  std::optional<std::chrono::steady_clock::time_point> give_up_at;
+  bool reached = local();  // The coordctl that ran the job may have left just now.
+  while (true) {
+    absl::Status status = effort.attempt([&] { reached = true; });
+    if (!absl::IsUnavailable(status)) return status;
+    const auto now = std::chrono::steady_clock::now();
+    if (std::exchange(reached, false)) {
+      give_up_at = now + kReconnectPatience;
+      if (!local()) effort.lost(status);
+    }
+    if (!give_up_at || now > *give_up_at) return status;
+    if (!local()) loop_.RunFor(kReconnectDelay, effort.give_up);
+    if (effort.give_up()) return status;
+    RETURN_IF_ERROR(Reconnect());
+  }
 }
 
 absl::Status Session::Dial() {

@@ -36,6 +36,17 @@ class Session {
     return response;
   }
 
+  struct Effort {
+    // It calls `reached` once it has got through.
+    std::function<absl::Status(const Callback& reached)> attempt;
+    std::function<void(const absl::Status&)> lost;
+    std::function<bool()> give_up;
+  };
+
+  // Makes an attempt, and more on new connections for as long as a coordinator that was there a
+  // moment ago is unavailable. Returns how the last one ended.
+  absl::Status Persist(const Effort& effort);
+
   absl::Status Reconnect() { return Connect(purpose_); }
   EventLoop& loop() { return loop_; }
   rpc::Channel& channel() { return *channel_; }

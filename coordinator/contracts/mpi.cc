@@ -64,7 +64,7 @@ void MpiContract(TaskDraft& draft) {
   draft.Suggest("FI_SOCKETS_IFACE", node.interface());
   draft.Suggest("MPIR_CVAR_CH3_INTERFACE_HOSTNAME", node.address());
 
-  // Each rank's hwloc would load libxml2 and X11, a fifth of MPI_Init. It has its own XML parser.
+  // Each rank's hwloc would load libxml2 and X11 for nothing: it has an XML parser of its own.
   draft.Suggest("HWLOC_PLUGINS_BLACKLIST", "hwloc_gl,hwloc_xml_libxml");
 
   // MPI_Init needs only PMI_RANK and PMI_SIZE of these, but scripts read them all.
