@@ -1,5 +1,6 @@
 #include "common/tls/certificates.h"
 
+#include <openssl/decoder.h>
 #include <openssl/ec.h>
 #include <openssl/err.h>
 #include <openssl/pem.h>
@@ -27,6 +28,7 @@ template <typename T, auto Free>
 using Owned = std::unique_ptr<T, Freer<T, Free>>;
 using Bio = Owned<BIO, BIO_free>;
 using Key = Owned<EVP_PKEY, EVP_PKEY_free>;
+using PublicKey = Owned<X509_PUBKEY, X509_PUBKEY_free>;
 using Certificate = Owned<X509, X509_free>;
 using Extensions = std::vector<std::pair<int, std::string>>;
 
@@ -61,14 +63,22 @@ absl::StatusOr<std::string> Encode(const T& object, int (*write)(BIO*, Object*, 
   return std::string(data, size);
 }
 
+// OpenSSL 3.0's usual readers of keys take four times as long as these, to try every kind of key.
 absl::StatusOr<Key> ReadPrivateKey(const std::string& pem) {
-  return Decode<Key>(pem, PEM_read_bio_PrivateKey, "private key");
+  EVP_PKEY* key = nullptr;
+  const Owned<OSSL_DECODER_CTX, OSSL_DECODER_CTX_free> decoder(OSSL_DECODER_CTX_new_for_pkey(
+      &key, "PEM", nullptr, "EC", EVP_PKEY_KEYPAIR, nullptr, nullptr));
+  const Bio input(BIO_new_mem_buf(pem.data(), static_cast<int>(pem.size())));
+  if (OSSL_DECODER_from_bio(decoder.get(), input.get()) == 1) return Key(key);
+  return OpenSslError("not a valid private key");
 }
 
-absl::StatusOr<Key> ReadPublicKey(const std::string& pem) {
+absl::StatusOr<PublicKey> ReadPublicKey(const std::string& pem) {
   // A stranger sends this one: an "encrypted" key must not make OpenSSL ask for a password.
   if (absl::StrContains(pem, "ENCRYPTED")) return absl::InvalidArgumentError("not a public key");
-  return Decode<Key>(pem, PEM_read_bio_PUBKEY, "public key");
+  ASSIGN_OR_RETURN(PublicKey key, Decode<PublicKey>(pem, PEM_read_bio_X509_PUBKEY, "public key"));
+  if (X509_PUBKEY_get0(key.get()) == nullptr) return OpenSslError("not a valid public key");
+  return key;
 }
 
 absl::StatusOr<Certificate> ReadCertificate(const std::string& pem) {
@@ -123,8 +133,8 @@ absl::StatusOr<Key> NewKey() {
   return key;
 }
 
-absl::StatusOr<std::string> Fingerprint(const Key& key) {
-  ASSIGN_OR_RETURN(const std::string der, Encode(key, i2d_PUBKEY_bio));
+absl::StatusOr<std::string> Fingerprint(const PublicKey& key) {
+  ASSIGN_OR_RETURN(const std::string der, Encode(key, i2d_X509_PUBKEY_bio));
   return Digest(der);
 }
 
@@ -148,7 +158,7 @@ absl::StatusOr<const Issuer*> DecodeIssuer(const KeyPair& authority) {
 }
 
 // It takes the key itself, since OpenSSL 3.0 needs far longer to decode one than to make one.
-absl::StatusOr<std::string> Issue(const KeyPair& authority, const Key& subject_key, Role role,
+absl::StatusOr<std::string> Issue(const KeyPair& authority, const PublicKey& subject_key, Role role,
                                   const std::string& name,
                                   const std::vector<std::string>& host_names,
                                   absl::Duration lifetime) {
@@ -165,7 +175,7 @@ absl::StatusOr<std::string> Issue(const KeyPair& authority, const Key& subject_k
   for (const std::string& host : host_names) {
     absl::StrAppend(&names, IsIpAddress(host) ? ",IP:" : ",DNS:", host);
   }
-  return Sign(absl::StrCat("coord ", RoleName(role)), subject_key.get(), validity,
+  return Sign(absl::StrCat("coord ", RoleName(role)), X509_PUBKEY_get0(subject_key.get()), validity,
               {{NID_basic_constraints, "critical,CA:FALSE"},
                {NID_key_usage, "critical,digitalSignature"},
                {NID_ext_key_usage, role == Role::kCoordinator ? "serverAuth" : "clientAuth"},
@@ -205,7 +215,7 @@ absl::StatusOr<std::string> PublicKeyOf(const std::string& private_key) {
 }
 
 absl::StatusOr<std::string> KeyFingerprint(const std::string& public_key) {
-  ASSIGN_OR_RETURN(const Key key, ReadPublicKey(public_key));
+  ASSIGN_OR_RETURN(const PublicKey key, ReadPublicKey(public_key));
   return Fingerprint(key);
 }
 
@@ -227,7 +237,7 @@ absl::StatusOr<std::string> IssueCertificate(const KeyPair& authority,
                                              const std::string& name,
                                              const std::vector<std::string>& host_names,
                                              absl::Duration lifetime) {
-  ASSIGN_OR_RETURN(const Key subject_key, ReadPublicKey(public_key));
+  ASSIGN_OR_RETURN(const PublicKey subject_key, ReadPublicKey(public_key));
   return Issue(authority, subject_key, role, name, host_names, lifetime);
 }
 
@@ -236,8 +246,10 @@ absl::StatusOr<KeyPair> IssueKeyPair(const KeyPair& authority, Role role, const 
   ASSIGN_OR_RETURN(const Key key, NewKey());
   KeyPair pair;
   ASSIGN_OR_RETURN(pair.private_key, Encode(key, PEM_write_bio_PrivateKey));
-  ASSIGN_OR_RETURN(pair.certificate,
-                   Issue(authority, key, role, name, host_names, kLongestLifetime));
+  X509_PUBKEY* public_key = nullptr;
+  if (X509_PUBKEY_set(&public_key, key.get()) != 1) return OpenSslError("cannot encode");
+  ASSIGN_OR_RETURN(pair.certificate, Issue(authority, PublicKey(public_key), role, name, host_names,
+                                           kLongestLifetime));
   return pair;
 }
 
