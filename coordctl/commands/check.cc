@@ -13,6 +13,7 @@
 #include "coordctl/output/console.h"
 #include "coordctl/report/check_text.h"
 #include "coordctl/report/topology.h"
+#include "coordctl/session/fetch_topology.h"
 
 namespace coord::cli {
 namespace {
@@ -72,10 +73,9 @@ class Check : public Command {
     Log("\n" + CheckText(*report));
     RETURN_IF_ERROR(context.Report(*report, [&] { return CheckText(*report); }).status());
     if (page.valid()) {
-      v1::GetTopologyRequest hosts;
-      *hosts.mutable_hosts() = request.launch().spec().hosts();
+      const auto& hosts = request.launch().spec().hosts();
       ASSIGN_OR_RETURN(const v1::ClusterTopology cluster,
-                       context.session.Call(rpc::kGetTopology, hosts));
+                       FetchTopology(context.session, {hosts.begin(), hosts.end()}));
       RETURN_IF_ERROR(
           WithContext(WriteAll(page.get(), TopologyPage(cluster, &*report)), html_path_));
       Say("wrote ", html_path_);

@@ -14,6 +14,7 @@
 #include "coord/v1/rank_table.pb.h"
 #include "coordctl/commands/command.h"
 #include "coordctl/output/console.h"
+#include "coordctl/session/fetch_topology.h"
 #include "coordinator/placement/addresses.h"
 #include "coordinator/placement/table_match.h"
 
@@ -212,9 +213,7 @@ class Generate : public Command {
     if (setting_.family != v1::ASCEND_FAMILY_UNKNOWN)
       return absl::InvalidArgumentError("--chip is for --hccn-conf; live cards say what they are");
     RETURN_IF_ERROR(context.Connect({.hardware = Purpose::Hardware::kAll}));
-    v1::GetTopologyRequest request;
-    request.mutable_hosts()->Add(names_.begin(), names_.end());
-    ASSIGN_OR_RETURN(v1::ClusterTopology cluster, context.session.Call(rpc::kGetTopology, request));
+    ASSIGN_OR_RETURN(v1::ClusterTopology cluster, FetchTopology(context.session, names_));
     ASSIGN_OR_RETURN(const v1::NodeList list, context.session.Call(rpc::kListNodes, {}));
     absl::flat_hash_map<std::string, const v1::Node*> nodes;
     absl::flat_hash_map<std::string, v1::Topology*> hardware;

@@ -12,6 +12,7 @@
 #include "coordctl/commands/command.h"
 #include "coordctl/output/console.h"
 #include "coordctl/report/topology.h"
+#include "coordctl/session/fetch_topology.h"
 
 namespace coord::cli {
 namespace {
@@ -94,9 +95,7 @@ class Topo : public Command {
       return cluster;
     }
     RETURN_IF_ERROR(context.Connect({.hardware = Purpose::Hardware::kAll}));
-    v1::GetTopologyRequest request;
-    request.mutable_hosts()->Add(hosts_.begin(), hosts_.end());
-    return context.session.Call(rpc::kGetTopology, request);
+    return FetchTopology(context.session, hosts_);
   }
 
   std::vector<std::string> hosts_;
