@@ -76,7 +76,7 @@ absl::Status Serve(EnrolmentOptions enrolment, AgentOptions options, DiscoveryOp
   const ClockWatch clock(loop, [](const std::string& news) { LogWarning(news); });
   MonitoringEndpoint monitoring(loop, enrolment.state_directory);
   RETURN_IF_ERROR(monitoring.Listen(surroundings.monitoring));
-  const rpc::Dialer dial = std::bind_front(rpc::Dial, std::ref(loop));
+  const rpc::Dialer dial = std::bind_front(rpc::DialFromNode, std::ref(loop));
   ASSIGN_OR_RETURN(const std::unique_ptr<rpc::Channel> coordinator, Enrol(loop, dial, enrolment));
   std::optional<DiscoveryWatcher> watcher;
   options.cards_released = [&] { watcher->Refresh(); };

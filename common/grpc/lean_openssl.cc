@@ -9,6 +9,8 @@ namespace {
 void OnNewConnection(void* connection, void*, CRYPTO_EX_DATA*, int, long, void*) {
   // The other side has the authority's certificate already.
   SSL_set_mode(static_cast<SSL*>(connection), SSL_MODE_NO_AUTO_CHAIN);
+  // An idle connection would keep 33 KiB of buffers.
+  SSL_set_mode(static_cast<SSL*>(connection), SSL_MODE_RELEASE_BUFFERS);
   // No session is ever resumed, and each ticket decodes the client's certificate again.
   SSL_set_num_tickets(static_cast<SSL*>(connection), 0);
 }

@@ -11,8 +11,10 @@
 #include <grpcpp/server_posix.h>
 #include <malloc.h>
 
+#include <atomic>
 #include <climits>
 #include <cstdlib>
+#include <list>
 #include <thread>
 
 #include "absl/container/flat_hash_set.h"
@@ -30,12 +32,20 @@ namespace coord::rpc {
 namespace {
 
 constexpr int kConnectTimeoutMs = 5'000;
+// After a restart of the coordinator, all nodes queue for it at once. Those that gave up sooner
+// than it reached them would only add to its work.
+constexpr int kNodeConnectTimeoutMs = 20'000;
 constexpr int kKeepaliveMs = 15'000;
 constexpr int kLocalKeepaliveMs = 2'000;
 constexpr int kHandshakeTimeoutMs = 20'000;
 constexpr int kIdleConnectionMs = 60'000;
 // For all messages that are arriving. Beyond it, gRPC cancels calls.
 constexpr size_t kBufferBytes = 4096 * kMiB;
+// Debian's gRPC searches a queue's unfinished operations whenever one ends. So a large cluster's
+// calls are spread over several queues, whose threads also share the work of TLS.
+constexpr size_t kCallsPerQueue = 1024;
+// How many new calls one turn of the loop can take.
+constexpr int kCallsAwaited = 64;
 
 // Headers, so that a call can be refused before any of its request is read.
 constexpr char kProtocolHeader[] = "coord-protocol";
@@ -94,6 +104,8 @@ class Completions : public std::enable_shared_from_this<Completions> {
   bool open() const { return open_; }
   grpc::CompletionQueue* queue() const { return queue_.get(); }
 
+  std::atomic<size_t> calls = 0;  // That use the queue.
+
  private:
   explicit Completions(EventLoop& loop) : loop_(loop) {}
 
@@ -103,12 +115,26 @@ class Completions : public std::enable_shared_from_this<Completions> {
   bool open_ = true;
 };
 
+// Polls a queue of its own for as long as it exists.
+struct Poller {
+  explicit Poller(EventLoop& loop) : completions(Completions::Start(loop)) {
+    completions->Poll(std::make_unique<grpc::CompletionQueue>());
+  }
+  Poller(const Poller&) = delete;
+  ~Poller() { completions->Close(); }
+
+  const std::shared_ptr<Completions> completions;
+};
+
 // What the two ends of a call have in common.
 template <typename Context, typename Wire>
 class GrpcCall : public Call {
  public:
   explicit GrpcCall(std::shared_ptr<Completions> completions)
-      : completions_(std::move(completions)) {}
+      : completions_(std::move(completions)) {
+    ++completions_->calls;
+  }
+  ~GrpcCall() override { --completions_->calls; }
 
   void Cancel() override { context_.TryCancel(); }
 
@@ -230,20 +256,9 @@ class ClientCall : public GrpcCall<grpc::ClientContext, grpc::GenericClientAsync
   grpc::Status status_;
 };
 
-// Polls for as long as a channel needs it.
-struct ClientPoller {
-  explicit ClientPoller(EventLoop& loop) : completions(Completions::Start(loop)) {
-    completions->Poll(std::make_unique<grpc::CompletionQueue>());
-  }
-  ClientPoller(const ClientPoller&) = delete;
-  ~ClientPoller() { completions->Close(); }
-
-  const std::shared_ptr<Completions> completions;
-};
-
 class GrpcChannel : public Channel {
  public:
-  GrpcChannel(std::shared_ptr<ClientPoller> poller, std::shared_ptr<grpc::Channel> channel,
+  GrpcChannel(std::shared_ptr<Poller> poller, std::shared_ptr<grpc::Channel> channel,
               std::string server, Manners manners = {})
       : poller_(std::move(poller)),
         stub_(std::move(channel)),
@@ -261,7 +276,7 @@ class GrpcChannel : public Channel {
   }
 
  private:
-  std::shared_ptr<ClientPoller> poller_;
+  std::shared_ptr<Poller> poller_;
   grpc::GenericStub stub_;
   std::string server_;
   Manners manners_;
@@ -273,20 +288,26 @@ class ServerCall
  public:
   using GrpcCall::GrpcCall;
 
-  // Waits for the next call from any client.
-  void Await(grpc::AsyncGenericService& service, Callback arrived) {
+  // Waits for the next call from any client, which `arrivals` tells of.
+  void Await(grpc::AsyncGenericService& service, const Completions& arrivals, Callback arrived) {
     wire_ = std::make_unique<grpc::GenericServerAsyncReaderWriter>(&context_);
-    Tag* done = Then([this](bool) { Closed(absl::CancelledError("the caller hung up")); });
+    Tag* done = Then([this](bool) {
+      is_done_ = true;
+      Closed(absl::CancelledError("the caller hung up"));
+    });
     context_.AsyncNotifyWhenDone(done);
-    auto* queue = static_cast<grpc::ServerCompletionQueue*>(completions_->queue());
     Tag* request = Then([this, arrived = std::move(arrived)](bool ok) {
       if (!ok) return;
       Opened("");
       arrived();
     });
     request->unless_failed = done;
-    service.RequestCall(&context_, wire_.get(), queue, queue, request);
+    service.RequestCall(&context_, wire_.get(), completions_->queue(),
+                        static_cast<grpc::ServerCompletionQueue*>(arrivals.queue()), request);
   }
+
+  // It may be, even as it arrives: two queues tell of these.
+  bool is_done() const { return is_done_; }
 
   const std::string& method() const { return context_.method(); }
 
@@ -318,16 +339,22 @@ class ServerCall
                    Abbreviated(status.message(), kLongestMessage)},
                   Then([](bool) {}));
   }
+
+  bool is_done_ = false;
 };
 
 class GrpcServer : public Server {
  public:
   // Without `everyone`, callers are identified by their certificates.
   GrpcServer(EventLoop& loop, const Router& router, std::optional<Identity> everyone)
-      : completions_(Completions::Start(loop)), router_(router), everyone_(std::move(everyone)) {}
+      : loop_(loop),
+        completions_(Completions::Start(loop)),
+        router_(router),
+        everyone_(std::move(everyone)) {}
 
   ~GrpcServer() override {
     if (server_) server_->Shutdown(gpr_inf_past(GPR_CLOCK_MONOTONIC));
+    more_queues_.clear();
     completions_->Close();
   }
 
@@ -336,6 +363,7 @@ class GrpcServer : public Server {
                               &port_);
     builder_.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, kHandshakeTimeoutMs);
     builder_.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_IDLE_MS, kIdleConnectionMs);
+    builder_.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
     builder_.SetResourceQuota(grpc::ResourceQuota().Resize(kBufferBytes));
   }
 
@@ -353,7 +381,7 @@ class GrpcServer : public Server {
     std::unique_ptr<grpc::CompletionQueue> queue = builder_.AddCompletionQueue();
     server_ = builder_.BuildAndStart();
     completions_->Poll(std::move(queue));
-    if (server_) AwaitCall();
+    for (int i = 0; server_ && i < (tls_ ? kCallsAwaited : 1); ++i) AwaitCall();
     return server_ != nullptr;
   }
 
@@ -364,10 +392,19 @@ class GrpcServer : public Server {
   }
 
  private:
+  std::shared_ptr<Completions> QueueWithRoom() {
+    if (completions_->calls < kCallsPerQueue) return completions_;
+    for (const Poller& poller : more_queues_) {
+      if (poller.completions->calls < kCallsPerQueue) return poller.completions;
+    }
+    return more_queues_.emplace_back(loop_).completions;
+  }
+
   void AwaitCall() {
-    auto call = std::make_shared<ServerCall>(completions_);
-    call->Await(service_, [this, call] {
+    auto call = std::make_shared<ServerCall>(QueueWithRoom());
+    call->Await(service_, *completions_, [this, call] {
       AwaitCall();
+      if (call->is_done()) return;
       const Identity caller = everyone_ ? *everyone_ : call->CertifiedCaller();
       const bool is_agent = caller.role == Role::kNode || caller.role == Role::kToken;
       const absl::Status matched =
@@ -376,7 +413,9 @@ class GrpcServer : public Server {
     });
   }
 
-  std::shared_ptr<Completions> completions_;
+  EventLoop& loop_;
+  std::shared_ptr<Completions> completions_;  // Hears of new calls, and serves the first of them.
+  std::list<Poller> more_queues_;
   const Router& router_;
   std::optional<Identity> everyone_;
   std::optional<ServerTls> tls_;
@@ -397,11 +436,14 @@ grpc::ChannelArguments ClientArguments(int keepalive_ms) {
   return arguments;
 }
 
-std::unique_ptr<Channel> DialWith(std::shared_ptr<ClientPoller> poller,
-                                  const Credentials& credentials) {
+std::unique_ptr<Channel> DialWith(std::shared_ptr<Poller> poller, const Credentials& credentials,
+                                  bool from_node) {
   grpc::ChannelArguments arguments = ClientArguments(kKeepaliveMs);
   arguments.SetSslTargetNameOverride(kCoordinatorName);
-  arguments.SetInt(GRPC_ARG_MIN_RECONNECT_BACKOFF_MS, kConnectTimeoutMs);  // So gRPC names it.
+  arguments.SetInt(GRPC_ARG_MIN_RECONNECT_BACKOFF_MS,  // So gRPC names it.
+                   from_node ? kNodeConnectTimeoutMs : kConnectTimeoutMs);
+  // A node receives little, and would follow each heartbeat with a ping to measure the network.
+  arguments.SetInt(GRPC_ARG_HTTP2_BDP_PROBE, from_node ? 0 : 1);
   arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 200);
   arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 2'000);
   const std::string address = credentials.coordinator.ToString();
@@ -419,15 +461,23 @@ std::unique_ptr<Channel> DialWith(std::shared_ptr<ClientPoller> poller,
 }  // namespace
 
 std::unique_ptr<Channel> Dial(EventLoop& loop, const Credentials& credentials) {
-  return DialWith(std::make_shared<ClientPoller>(loop), credentials);
+  return DialWith(std::make_shared<Poller>(loop), credentials, /*from_node=*/false);
+}
+
+std::unique_ptr<Channel> DialFromNode(EventLoop& loop, const Credentials& credentials) {
+  return DialWith(std::make_shared<Poller>(loop), credentials, /*from_node=*/true);
 }
 
 std::function<std::unique_ptr<Channel>(const Credentials&)> DialerForMany(EventLoop& loop) {
-  return std::bind_front(DialWith, std::make_shared<ClientPoller>(loop));
+  return [&loop, poller = std::shared_ptr<Poller>()](const Credentials& credentials) mutable {
+    if (!poller || poller->completions->calls >= kCallsPerQueue)
+      poller = std::make_shared<Poller>(loop);
+    return DialWith(poller, credentials, /*from_node=*/true);
+  };
 }
 
 std::unique_ptr<Channel> DialSocket(EventLoop& loop, Fd socket) {
-  auto poller = std::make_shared<ClientPoller>(loop);
+  auto poller = std::make_shared<Poller>(loop);
   return std::make_unique<GrpcChannel>(
       std::move(poller),
       grpc::CreateCustomInsecureChannelFromFd("local", socket.Release(),
@@ -436,7 +486,7 @@ std::unique_ptr<Channel> DialSocket(EventLoop& loop, Fd socket) {
 }
 
 std::unique_ptr<Channel> DialForeign(EventLoop& loop, const std::string& path, std::string server) {
-  auto poller = std::make_shared<ClientPoller>(loop);
+  auto poller = std::make_shared<Poller>(loop);
   grpc::ChannelArguments arguments = ClientArguments(/*keepalive_ms=*/INT_MAX);
   arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 2'000);
   return std::make_unique<GrpcChannel>(

@@ -14,7 +14,10 @@ namespace coord::rpc {
 // coordinator cannot be reached, and with Unauthenticated when it is not the one in `credentials`.
 std::unique_ptr<Channel> Dial(EventLoop& loop, const Credentials& credentials);
 
-// Dials in the same way, but its channels share one thread. Each still has its own connection.
+// The same for a standing agent, which is one of thousands: it waits longer to be let in.
+std::unique_ptr<Channel> DialFromNode(EventLoop& loop, const Credentials& credentials);
+
+// Dials as that does, but its channels share threads. Each still has its own connection.
 std::function<std::unique_ptr<Channel>(const Credentials&)> DialerForMany(EventLoop& loop);
 
 // Over a connected Unix socket, whose file permissions are what protects it.

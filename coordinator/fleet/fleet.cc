@@ -1,5 +1,7 @@
 #include "coordinator/fleet/fleet.h"
 
+#include <algorithm>
+
 #include "common/job/conventions.h"
 #include "common/log/log.h"
 #include "common/os/clock.h"
@@ -12,7 +14,10 @@ namespace {
 // Silence is counted in ticks of our own, not read off a clock, so that a coordinator that was
 // itself suspended does not wake to find every node lost.
 constexpr int kTicksPerTimeout = 6;
-// When this many nodes arrive in one tick, as after a restart, others may be queueing behind them.
+// While a crowd of nodes arrives, others may be queueing behind it, and their silence says nothing.
+// After a restart, all are in mid-handshake long before any gets through, so the crowd is taken to
+// last for this long for each.
+constexpr absl::Duration kTimeToLetIn = absl::Milliseconds(3);
 constexpr int kCrowd = 32;
 constexpr int kMostExcusedTicks = 10 * kTicksPerTimeout;
 constexpr size_t kMostReservedPorts = 2 * kMaxRanksPerNode;
@@ -132,7 +137,9 @@ void Fleet::SendAssignments(Member& member, const v1::AgentMessage& question) co
 
 void Fleet::Tick() {
   tick_timer_.Start(heartbeat_interval_);
-  const bool crowded = std::exchange(arrivals_, 0) >= kCrowd;
+  const bool crowded = arrivals_ >= kCrowd;
+  arrivals_ -= static_cast<int>(
+      std::min<int64_t>(arrivals_, std::max<int64_t>(heartbeat_interval_ / kTimeToLetIn, kCrowd)));
   std::vector<Member*> lost;
   for (auto& [name, member] : members_) {
     if (member.node.state() == v1::NODE_STATE_LOST) continue;

@@ -80,7 +80,7 @@ class Fleet {
   Observer observer_;
   std::map<std::string, Member, NaturalOrder> members_;
   absl::flat_hash_map<std::string, Member*> by_name_;  // Comparing in natural order is slow.
-  int arrivals_ = 0;  // Nodes that have joined or connected since the last tick.
+  int arrivals_ = 0;  // Nodes that have lately been added or have connected.
   Timer tick_timer_;
 };
 

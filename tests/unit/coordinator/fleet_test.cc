@@ -20,16 +20,13 @@ TEST(Fleet, WaitsLongerForANodeWhileACrowdArrives) {
   size_t lost_in_crowd = 0;
   Fleet alone(loop, kTimeout, {.lost = [&](const auto& nodes) { lost_alone = nodes.size(); }});
   Fleet crowd(loop, kTimeout, {.lost = [&](const auto& nodes) { lost_in_crowd = nodes.size(); }});
-  int joined = 0;
-  for (int tick = 0; tick < 3; ++tick) {
-    if (tick == 0) alone.Add("n", "key");
-    for (int i = 0; i < 100; ++i) crowd.Add(absl::StrCat("n", joined++), "key");
-    loop.RunUntil([&] { return crowd.Find("n0")->excused_ticks > tick; });
-  }
+  constexpr size_t kNodes = 1000;
+  alone.Add("n", "key");
+  for (size_t i = 0; i < kNodes; ++i) crowd.Add(absl::StrCat("n", i), "key");
   loop.RunUntil([&] { return lost_alone > 0; });
   EXPECT_EQ(lost_in_crowd, 0);
   loop.RunUntil([&] { return lost_in_crowd > 0; });
-  EXPECT_EQ(lost_in_crowd, joined);
+  EXPECT_EQ(lost_in_crowd, kNodes);
 }
 
 class Pacing : public testing::Test {
