@@ -41,9 +41,9 @@ constexpr int kHandshakeTimeoutMs = 20'000;
 constexpr int kIdleConnectionMs = 60'000;
 // For all messages that are arriving. Beyond it, gRPC cancels calls.
 constexpr size_t kBufferBytes = 4096 * kMiB;
-// Debian's gRPC searches a queue's unfinished operations whenever one ends. So a large cluster's
-// calls are spread over several queues, whose threads also share the work of TLS.
-constexpr size_t kCallsPerQueue = 1024;
+// Debian's gRPC searches a queue's unfinished operations whenever one ends, so a large cluster's
+// calls are spread over several. Each has a thread, and waking that costs more than a short search.
+constexpr size_t kCallsPerQueue = 4096;
 // How many new calls one turn of the loop can take.
 constexpr int kCallsAwaited = 64;
 
