@@ -53,6 +53,10 @@ void MpiContract(TaskDraft& draft) {
   LiftGuard(draft);
   // Otherwise Open MPI 4 ignores a PMIx server that is not mpirun's, or Slurm's.
   draft.Set("OMPI_MCA_schizo", "^orte,slurm");
+  // It would also load, and then reject, the parts that make it a launcher or a singleton.
+  draft.Suggest("OMPI_MCA_ess", "^env,hnp,singleton,slurm,tool");
+  draft.Suggest("OMPI_MCA_errmgr", "^default_hnp,default_orted,default_tool");
+  draft.Suggest("OMPI_MCA_state", "^hnp,novm,orted,tool");
   // MPICH 5 refuses to choose between the two protocols, and would want barriers among some ranks.
   draft.Suggest("MPIR_CVAR_PMI_VERSION", 1);
   draft.Set("MPIR_CVAR_PMI_DISABLE_GROUP", 1);
