@@ -1,14 +1,18 @@
 // CUDA is reached through the driver's own library. NCCL has its runtime linked in, and that takes
 // up the context which is current, so no release of libcudart has to be found.
+#include <glob.h>
 #include <sched.h>
+#include <unistd.h>
 
 #include <bit>
 #include <cstdlib>
 
 #include "absl/strings/match.h"
+#include "absl/strings/str_split.h"
 #include "agent/discovery/worker/shared_function.h"
 #include "agent/probe/backend.h"
 #include "agent/probe/nccl_api.h"
+#include "common/os/process.h"
 
 namespace coord::probe {
 namespace {
@@ -216,13 +220,37 @@ class NcclBackend : public Backend {
   nccl::Comm comm_ = nullptr;
 };
 
+// The NCCL that PyTorch brought into the environment of the python3 on PATH; empty if none. It is
+// the only one that many hosts have, and it is on no library path.
+std::string NcclOfPip() {
+  const std::string path = GetEnv("PATH");
+  for (const absl::string_view directory : absl::StrSplit(path, ':')) {
+    if (!absl::StartsWith(directory, "/")) continue;
+    if (access(absl::StrCat(directory, "/python3").c_str(), X_OK) != 0) continue;
+    const std::string pattern =
+        absl::StrCat(directory, "/../lib/python3*/*-packages/nvidia/nccl/lib/libnccl.so.2");
+    glob_t matches{};
+    std::string found = glob(pattern.c_str(), 0, nullptr, &matches) == 0 ? matches.gl_pathv[0] : "";
+    globfree(&matches);
+    return found;
+  }
+  return "";
+}
+
+absl::StatusOr<void*> OpenNccl() {
+  constexpr char kAdvice[] =
+      "add NCCL's directory to LD_LIBRARY_PATH, or activate a Python environment that has it from "
+      "pip";
+  absl::StatusOr<void*> library = LoadLibrary("libnccl.so.2", kAdvice);
+  const std::string of_pip = library.ok() ? "" : NcclOfPip();
+  return of_pip.empty() ? library : LoadLibrary(of_pip, kAdvice);
+}
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Backend>> LoadNccl(const Place& place) {
   setenv("NCCL_DEBUG", "WARN", /*overwrite=*/0);  // Or it would not say why it fails.
-  ASSIGN_OR_RETURN(void* nccl, LoadLibrary("libnccl.so.2",
-                                           "add NCCL's directory to LD_LIBRARY_PATH; pip puts it "
-                                           "in site-packages/nvidia/nccl/lib"));
+  ASSIGN_OR_RETURN(void* nccl, OpenNccl());
   ASSIGN_OR_RETURN(void* cuda, LoadLibrary("libcuda.so.1", "it comes with NVIDIA's driver"));
   auto backend = std::make_unique<NcclBackend>(place, cuda, nccl);
   RETURN_IF_ERROR(backend->ReadVersions());

@@ -142,6 +142,27 @@ def test_preflight_uses_the_jobs_libraries_if_the_agent_has_none(empty_cluster, 
     assert "quarantined" not in empty_cluster.run("health").out
 
 
+def test_preflight_finds_the_nccl_that_pip_installed_for_the_job(empty_cluster, tmp):
+    cards = Cards(tmp / "cards", "nvidia", "cards=4 wrong=1")
+    fakes, driver, venv = cards.env["LD_LIBRARY_PATH"], tmp / "driver", tmp / "venv"
+    shutil.copytree(fakes, driver)
+    (driver / "libnccl.so.2").write_text("hides any that this host has")
+    env = {**cards.env, "LD_LIBRARY_PATH": driver}
+    empty_cluster.add("n1", env=env)
+    (venv / "bin").mkdir(parents=True)
+    (venv / "bin/python3").symlink_to("/usr/bin/python3")
+    env["PATH"] = f"{venv}/bin:/usr/bin:/bin"
+    own = [word for name, value in env.items() for word in ("-e", f"{name}={value}")]
+    launch = ["launch", "--preflight", "--ranks-per-node", 3, *own, "true"]
+    assert "activate a Python environment that has it" in empty_cluster.run(*launch).err
+
+    wheel = venv / "lib/python3.12/site-packages/nvidia/nccl/lib"
+    wheel.mkdir(parents=True)
+    shutil.copy(fakes / "libnccl.so.2", wheel)
+    empty_cluster.ok(*launch)
+    assert placed(empty_cluster, 2) == {"n1": [0, 2, 3]}
+
+
 def test_a_card_that_is_drained_during_a_preflight_is_not_used(empty_cluster, cards):
     agent = empty_cluster.agents["n1"].process
     agent.send_signal(signal.SIGSTOP)
