@@ -119,6 +119,10 @@ absl::Status Router::Authorise(const std::string& method, const Route& route,
         method, " needs a ", route.role == Role::kToken ? "join token" : "client certificate",
         " from this cluster"));
   }
+  if (caller.role == Role::kUser && route.role == Role::kAdmin) {
+    return absl::PermissionDeniedError(absl::StrCat(
+        "only an admin may do that, and this credential is for ", AccountName(caller)));
+  }
   return absl::PermissionDeniedError(absl::StrCat(method, " is only for the role ",
                                                   RoleName(route.role), ", and the caller is ",
                                                   AccountName(caller)));

@@ -76,7 +76,9 @@ def test_two_users_cannot_stop_read_or_become_each_other(empty_cluster, pids, tm
             ["nodes", "--remove", "n1"],
             ["events"],
         ):
-            assert "only for the role admin" in user.run(*words).err
+            assert (
+                f"admin may do that, and this credential is for user {name}" in user.run(*words).err
+            )
         assert not (tmp / "stolen.yaml").exists()
 
         # Nor on the node, where their ranks run side by side.
