@@ -57,11 +57,12 @@ absl::StatusOr<Credentials> ParseCredentials(const std::string& text) {
                          Quoted(entry.first.Scalar()),
                          "; the keys are format, coordinator, ca, certificate and key"));
       }
-      *field.mapped() = entry.second.as<std::string>();
+      *field.mapped() = entry.second.Scalar();
     }
   } catch (const YAML::Exception& error) {
     return absl::InvalidArgumentError(absl::StrCat("line ", error.mark.line + 1, ": ", error.msg));
   }
+  if (address.empty()) missing.emplace("coordinator", nullptr);
   for (const auto& [name, pem] : {std::pair("ca", &credentials.authority),
                                   std::pair("certificate", &credentials.own.certificate),
                                   std::pair("key", &credentials.own.private_key)}) {

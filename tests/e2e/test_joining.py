@@ -114,8 +114,11 @@ def test_an_unreachable_coordinator_is_named_with_the_cause(empty_cluster):
 
 def test_a_bad_config_is_never_taken_to_mean_this_host(local, tmp):
     (tmp / "bad.yaml").write_text("coordinater: a:1\n")
+    pem = '"\\n-----END "'
+    (tmp / "nowhere.yaml").write_text(f"coordinator:\nca: {pem}\ncertificate: {pem}\nkey: {pem}\n")
     for name, message in [
         ("none.yaml", "No such file"),
+        ("nowhere.yaml", "'coordinator' is missing"),
         ("bad.yaml", "line 1: unknown or repeated key 'coordinater'"),
     ]:
         result = local.run("--config", name, "launch", "true")
