@@ -8,6 +8,7 @@
 #include "common/flags/man_page.h"
 #include "common/job/conventions.h"
 #include "common/text/display.h"
+#include "common/text/suggestion.h"
 #include "common/text/table.h"
 #include "coordctl/commands/command.h"
 #include "coordctl/commands/foreign.h"
@@ -67,11 +68,22 @@ bool IsGroup(const std::string& word) {
       kCommands, [&](const Entry& entry) { return absl::StartsWith(entry.name, word + " "); });
 }
 
-std::string Overview() {
+// Of the commands that start with `prefix`.
+std::string Overview(absl::string_view prefix = "") {
   std::vector<std::vector<std::string>> rows;
-  for (const Entry& entry : kCommands) rows.push_back({"", entry.name, entry.summary});
+  for (const Entry& entry : kCommands) {
+    if (absl::StartsWith(entry.name, prefix)) rows.push_back({"", entry.name, entry.summary});
+  }
   return absl::StrCat("Commands:\n", FormatTable(std::move(rows)),
                       "\nSee coordctl COMMAND --help for more.");
+}
+
+std::string NoSuchCommand(const std::string& name, absl::string_view group) {
+  std::vector<std::string> names;
+  for (const Entry& entry : kCommands) names.emplace_back(entry.name);
+  const std::string meant = DidYouMean(name, names);
+  return absl::StrCat("there is no command ", Quoted(name),
+                      meant.empty() ? "\n" + Overview(group) : meant);
 }
 
 std::vector<Grammar> Grammars(const Flags& outer, Context& context) {
@@ -99,8 +111,11 @@ int Run(const Entry& entry, std::vector<std::string> arguments, const Flags& out
   } else if (entry.dialect != nullptr) {
     if (const auto status = TranslateForLaunch(entry.dialect(), flags, context, arguments))
       return *status;
+  } else if (entry.make == MakeLaunch && RefuseForeignFlag(flags, arguments)) {
+    return entry.error_status;
   }
   if (const auto status = flags.Parse(std::move(arguments), entry.error_status)) return *status;
+  if (entry.make == MakeLaunch) WarnOfLauncher(*flags.rest());
   const absl::StatusOr<int> result = command->Run(context);
   if (result.ok()) return *result;
   if (absl::IsAborted(result.status())) return kExitSignalBase + SIGPIPE;
@@ -132,9 +147,11 @@ int Main(std::vector<std::string> arguments) {
     words.emplace_back("--help");
     return Main(std::move(words));
   }
-  if (!words.empty() && IsGroup(words[0])) {
-    if (words.size() == 1 || words[1] == "--help" || words[1] == "-h") return Main({"--help"});
-    words[1].insert(0, words[0] + " ");
+  const std::string group = !words.empty() && IsGroup(words[0]) ? words[0] + " " : "";
+  if (!group.empty()) {
+    if (words.size() == 1 || words[1] == "--help" || words[1] == "-h")
+      return Print(Overview(group) + "\n").ok() ? 0 : kExitError;
+    words[1].insert(0, group);
     words.erase(words.begin());
   }
 
@@ -145,8 +162,7 @@ int Main(std::vector<std::string> arguments) {
     if (!context.session.local()) _exit(status);
     return status;
   }
-  Say(words.empty() ? "a command is needed" : "there is no command " + Quoted(words[0]), "\n",
-      Overview());
+  Say(words.empty() ? "a command is needed\n" + Overview() : NoSuchCommand(words[0], group));
   return kExitError;
 }
 

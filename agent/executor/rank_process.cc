@@ -59,6 +59,16 @@ bool ExistsOnPath(const std::string& program) {
   });
 }
 
+// For what is often given as a command, and is not one.
+const char* AdviceOnCommand(absl::string_view program) {
+  if (absl::StrContains(program, ' ')) return "; if it is a line for a shell, put sh -c before it";
+  if (absl::StrContains(program, '=')) return "; set a variable with -e NAME=VALUE";
+  if (absl::EndsWith(program, ".py")) return "; put python3 before a script";
+  if (absl::EndsWith(program, ".yaml") || absl::EndsWith(program, ".yml"))
+    return "; put -f before a job file";
+  return absl::EndsWith(program, ".sh") ? "; put bash before a script" : "";
+}
+
 }  // namespace
 
 std::string CannotEnter(const std::string& directory, int error) {
@@ -205,8 +215,7 @@ std::optional<std::string> RankStarter::StartError(size_t local_rank) const {
   }
   const bool not_on_path = failure.error == ENOENT && !absl::StrContains(program, '/');
   return absl::StrCat("cannot run ", Quoted(program), ": ",
-                      not_on_path ? "not found in PATH" : cause,
-                      absl::EndsWith(program, ".py") ? "; put python3 before a script" : "");
+                      not_on_path ? "not found in PATH" : cause, AdviceOnCommand(program));
 }
 
 }  // namespace coord::executor

@@ -11,6 +11,7 @@
 #include "absl/strings/strip.h"
 #include "common/flags/man_page.h"
 #include "common/text/display.h"
+#include "common/text/suggestion.h"
 
 namespace coord {
 namespace {
@@ -66,6 +67,22 @@ CLI::Option* Declare(CLI::App& app, const Flags::Option& option, std::vector<std
   return option.repeatable ? declared->take_all() : declared->take_last();
 }
 
+// `words` are those that no option took. Of `--tail 3 7`, the flag is the mistake, and not the 7.
+std::string DescribeUnexpected(const std::vector<std::string>& words,
+                               const std::vector<Flags::Option>& options) {
+  const auto flag = std::ranges::find_if(words, [](const std::string& word) {
+    return word.starts_with('-') && word.find_first_not_of('-') != std::string::npos;
+  });
+  if (flag == words.end()) return "it does not take the argument " + Quoted(words.back());
+  const std::string name = flag->substr(0, flag->find('='));
+  std::vector<std::string> names;
+  for (const Flags::Option& option : options) {
+    if (!option.Key().empty()) names.push_back("--" + option.Key());
+  }
+  return absl::StrCat("there is no option ", Quoted(name),
+                      name.starts_with("--") ? DidYouMean(name, names) : "");
+}
+
 }  // namespace
 
 std::string Flags::Option::Key() const {
@@ -110,6 +127,8 @@ void Flags::SplitOffRest(std::vector<std::string>& arguments) const {
     end = std::min(end + (takes_value(arguments[end]) ? 2 : 1), arguments.size());
   }
   const bool separator = end < arguments.size() && arguments[end] == "--";
+  // Where the usage has a "--" that is not optional by itself, a bare word is a mistake.
+  if (!separator && rest_name_.starts_with("[-- ")) return;
   rest_->assign(arguments.begin() + end + (separator ? 1 : 0), arguments.end());
   arguments.resize(end);
 }
@@ -166,6 +185,8 @@ std::optional<int> Flags::Parse(std::vector<std::string> arguments, int misuse_s
     app.parse(arguments);
   } catch (const CLI::Success& request) {
     return app.exit(request);
+  } catch (const CLI::ExtrasError&) {
+    return misuse(DescribeUnexpected(app.remaining(), options_));
   } catch (const CLI::Error& error) {
     return misuse(error.what());
   }

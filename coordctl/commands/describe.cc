@@ -110,7 +110,12 @@ std::string DescribeNodeSteps(const v1::Job& job) {
 std::string DescribeVariables(
     const google::protobuf::RepeatedPtrField<v1::ShownVariable>& variables) {
   std::vector<std::vector<std::string>> rows;
+  std::string inherited;  // A shell has scores of these, which would drown the rest.
   for (const v1::ShownVariable& variable : variables) {
+    if (variable.origin() == v1::ORIGIN_INHERITED && !variable.decided_on_node()) {
+      absl::StrAppend(&inherited, inherited.empty() ? "" : " ", variable.name());
+      continue;
+    }
     const char* remark = !variable.decided_on_node() ? ""
                          : variable.value().empty()  ? "(decided on the node)"
                                                      : " (completed on the node)";
@@ -118,6 +123,7 @@ std::string DescribeVariables(
                     absl::StrCat(variable.name(), "=",
                                  variable.hidden() ? "(hidden)" : variable.value(), remark)});
   }
+  if (!inherited.empty()) rows.push_back({"", "inherited", inherited});
   return FormatTable(std::move(rows));
 }
 

@@ -12,6 +12,12 @@ namespace coord::cli {
 std::optional<int> TranslateForLaunch(const Dialect& dialect, const Flags& launch_flags,
                                       const Context& context, Arguments& arguments);
 
+// If `arguments` give `launch` another launcher's flag, says which command takes it.
+bool RefuseForeignFlag(const Flags& launch_flags, const Arguments& arguments);
+
+// Warns if a job's `command` is itself a launcher, which would multiply the ranks.
+void WarnOfLauncher(const Arguments& command);
+
 // Adds those of the other launcher's flags that are accepted. They cannot be set.
 void DeclareForCompletion(const Dialect& dialect, Flags& flags);
 

@@ -23,8 +23,10 @@ class Stop : public Command {
     RETURN_IF_ERROR(context.session.Call(rpc::kStop, request).status());
     ASSIGN_OR_RETURN(const v1::Job job, AwaitJob(context.session, job_));
     for (const std::string& note : job.notes()) Say(note);
+    // A bare "job 7 failed" would read as if the stop had.
+    const char* when = job.state() == v1::JOB_STATE_STOPPED ? " " : " had already ";
     return context.Report(
-        job, [&] { return absl::StrCat("job ", job.id(), " ", StateWords(job), "\n"); });
+        job, [&] { return absl::StrCat("job ", job.id(), when, StateWords(job), "\n"); });
   }
 
  private:

@@ -6,7 +6,6 @@
 
 #include <algorithm>
 #include <map>
-#include <numeric>
 #include <set>
 #include <sstream>
 
@@ -16,6 +15,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "common/text/display.h"
+#include "common/text/suggestion.h"
 
 namespace coord::cli {
 namespace {
@@ -162,19 +162,6 @@ std::string Canonical(absl::string_view key) {
   return absl::StrReplaceAll(absl::AsciiStrToLower(key), {{"_", "-"}});
 }
 
-size_t EditDistance(absl::string_view from, absl::string_view to) {
-  std::vector<size_t> row(to.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char letter : from) {
-    size_t diagonal = row[0]++;
-    for (size_t i = 1; i < row.size(); ++i) {
-      const size_t replaced = diagonal + (letter == to[i - 1] ? 0 : 1);
-      diagonal = std::exchange(row[i], std::min({replaced, row[i] + 1, row[i - 1] + 1}));
-    }
-  }
-  return row.back();
-}
-
 }  // namespace
 
 absl::Status YamlValue::Error(absl::string_view message) const {
@@ -268,24 +255,6 @@ absl::StatusOr<YamlValue> ParseYaml(const std::string& text, const std::string& 
                                                    SyntaxHint(lines, error.mark.line)));
   }
   return builder.TakeRoot();
-}
-
-std::string Suggestion(absl::string_view word, absl::Span<const std::string> known) {
-  constexpr size_t kLongestWord = 64;
-  word = word.substr(0, kLongestWord);
-  const std::string* best = nullptr;
-  size_t least = std::max<size_t>(2, word.size() / 3) + 1;
-  for (const std::string& candidate : known) {
-    // "environment" for "env" is many edits away, but it is no accident.
-    const bool extends = word.size() >= 3 &&
-                         (absl::StartsWith(word, candidate) || absl::StartsWith(candidate, word));
-    const size_t distance = std::min(EditDistance(word, candidate), extends ? 2 : SIZE_MAX);
-    if (distance >= least) continue;
-    least = distance;
-    best = &candidate;
-  }
-  if (best != nullptr) return absl::StrCat("; did you mean ", Quoted(*best), "?");
-  return known.empty() ? "" : "; there are " + JoinSome(known, ", ", 16);
 }
 
 }  // namespace coord::cli

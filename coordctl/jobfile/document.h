@@ -43,7 +43,4 @@ struct YamlValue {
 // `name` is for messages.
 absl::StatusOr<YamlValue> ParseYaml(const std::string& text, const std::string& name);
 
-// "; did you mean 'nodes'?" if one of `known` is close to `word`, and else a short list of them.
-std::string Suggestion(absl::string_view word, absl::Span<const std::string> known);
-
 }  // namespace coord::cli

@@ -9,6 +9,7 @@
 #include "absl/strings/str_replace.h"
 #include "common/job/environment_rules.h"
 #include "common/text/display.h"
+#include "common/text/suggestion.h"
 
 namespace coord::cli {
 namespace {

@@ -11,6 +11,7 @@
 #include "common/os/file.h"
 #include "common/os/host.h"
 #include "common/text/display.h"
+#include "common/text/suggestion.h"
 #include "coordctl/jobfile/environment_section.h"
 #include "coordctl/jobfile/schema.h"
 #include "coordctl/jobfile/templates.h"

@@ -12,6 +12,7 @@
 #include "absl/strings/strip.h"
 #include "common/job/environment_rules.h"
 #include "common/text/display.h"
+#include "common/text/suggestion.h"
 #include "coordctl/jobfile/document.h"
 
 namespace coord::cli {

@@ -272,6 +272,7 @@ def test_without_a_cluster_it_checks_this_host(local, tmp):
     [
         (["--level", "deep"], "is not quick, standard or full"),
         (["--hosts", "n9"], "there is no node named n9"),
+        (["gpu01", "--level", "full"], "it does not take the argument 'gpu01'"),
         (["--timeout", "2d"], "at most a day"),
         (["--framework", "mpi"], "is for a test of your own"),
         (["--iterations", "2", "--", "true"], "give your test its own"),

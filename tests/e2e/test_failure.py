@@ -103,6 +103,10 @@ def test_a_lost_connection_with_no_culprit_still_ends_the_job(local):
     "words, code, message",
     [
         (["no-such-program"], 127, "cannot run 'no-such-program': not found in PATH"),
+        (["echo a=b; true"], 127, "put sh -c before it"),
+        (["A=1", "true"], 127, "set a variable with -e"),
+        (["job.yaml"], 127, "put -f before a job file"),
+        (["run.sh"], 127, "put bash before a script"),
         (["/etc/passwd"], 126, "cannot run '/etc/passwd': Permission denied"),
         (
             ["--chdir", "/no/such", "true"],

@@ -207,6 +207,8 @@ def test_dry_run_shows_the_plan_and_origins_and_runs_nothing(cluster, tmp):
     assert variables["TOKEN"] == ("ORIGIN_INHERITED", "")
     text = cluster.ok("launch", *launch, env=env).out
     assert "Rank 1 on n2" in text and "hunter2" not in text + json.dumps(plan)
+    (inherited,) = [line.split() for line in text.splitlines() if line.startswith("  inherited")]
+    assert {"TOKEN", "PATH"} <= set(inherited)
     assert not (tmp / "ran").exists() and cluster.json("jobs")["jobs"] == []
 
 
@@ -260,7 +262,10 @@ def test_an_upload_over_the_limit_is_refused(cluster, tmp):
         (["--grace", "soon", "true"], "--grace: 'soon' is not a duration"),
         (["--ranks-per-node", "5000", "true"], "limit of 1024"),
         (["--ranks", "0,1", "true"], "--show-ranks"),
-        (["--frobnicate", "true"], "--frobnicate"),
+        (["--frobnicate", "true"], "there is no option '--frobnicate'\n"),
+        (["--rank-per-node=2", "true"], "'--rank-per-node'; did you mean '--ranks-per-node'?"),
+        (["-N", "1", "--nproc_per_node", "2", "x"], "'--nproc_per_node', but coordctl torchrun"),
+        (["-np", "2", "true"], "'-np', but coordctl mpirun"),
         (["-e", "NOT_SET", "true"], "'NOT_SET' is not set"),
         (["--interface", "nic9", "true"], "no interface matches 'nic9'"),
         (["--detach", "true"], "needs a cluster"),
@@ -278,7 +283,28 @@ def test_every_command_has_help(local):
     assert {"launch", "jobs", "status", "logs", "wait", "stop", "nodes", "topo"} <= set(commands)
     for command in commands:
         assert f"Usage: coordctl {command}" in local.ok(*command.split(), "--help").out
-    assert local.run("lunch").code == 2
+    group = local.ok("user", "--help").out
+    assert "user revoke" in group and "token" not in group
+
+
+@pytest.mark.parametrize(
+    "words, message",
+    [
+        (["lunch"], "coordctl: there is no command 'lunch'; did you mean 'launch'?\n"),
+        (["token", "make"], "there is no command 'token make'\nCommands:\n  token create"),
+        (["logs", "--tail", 3, 7], "there is no option '--tail'"),
+        (["stop", 5, 6], "it does not take the argument '6'"),
+    ],
+)
+def test_a_mistyped_command_line_is_named(local, words, message):
+    result = local.run(*words)
+    assert result.code == 2 and message in result.err
+
+
+def test_a_launcher_as_the_command_gets_a_warning_and_its_own_flags(local):
+    result = local.ok("launch", "--name", "-np", "--dry-run", "/opt/bin/torchrun", "--nnodes", 2)
+    assert "each rank will start its own torchrun" in result.err
+    assert "its own" not in local.ok("launch", "--dry-run", "echo", "torchrun").err
 
 
 def test_json_is_alone_on_standard_output(local):

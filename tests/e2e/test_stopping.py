@@ -116,6 +116,11 @@ def test_a_suspended_rank_is_stopped_without_waiting_for_the_grace(either, pids)
     assert either.ok("stop", 1).out == "job 1 stopped\n"
 
 
+def test_stopping_a_job_that_has_ended_says_so(local):
+    local.run("launch", "false")
+    assert local.ok("stop", 1).out == "job 1 had already failed\n"
+
+
 def test_another_terminal_can_follow_a_job_without_a_cluster(local):
     launch = local.start(
         "launch", "sh", "-c", "echo one; until [ -e go ]; do sleep 0.01; done; echo two; exit 3"
