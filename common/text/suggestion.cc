@@ -31,12 +31,14 @@ std::string DidYouMean(absl::string_view word, absl::Span<const std::string> kno
   constexpr size_t kLongestWord = 64;
   word = word.substr(0, kLongestWord);
   const std::string* best = nullptr;
-  size_t least = std::max<size_t>(2, word.size() / 3) + 1;
+  std::pair least(std::max<size_t>(2, word.size() / 3) + 1, false);
   for (const std::string& candidate : known) {
     // "environment" for "env" is many edits away, but it is no accident.
     const bool extends = word.size() >= 3 &&
                          (absl::StartsWith(word, candidate) || absl::StartsWith(candidate, word));
-    const size_t distance = std::min(EditDistance(word, candidate), extends ? 2 : SIZE_MAX);
+    // It also wins a tie: "time" is "timeout", and not "file".
+    const std::pair distance(std::min(EditDistance(word, candidate), extends ? 2 : SIZE_MAX),
+                             !extends);
     if (distance >= least) continue;
     least = distance;
     best = &candidate;

@@ -265,6 +265,7 @@ def test_an_upload_over_the_limit_is_refused(cluster, tmp):
         (["--frobnicate", "true"], "there is no option '--frobnicate'\n"),
         (["--rank-per-node=2", "true"], "'--rank-per-node'; did you mean '--ranks-per-node'?"),
         (["-N", "1", "--nproc_per_node", "2", "x"], "'--nproc_per_node', but coordctl torchrun"),
+        (["--time", "10", "true"], "did you mean '--timeout'?"),
         (["-np", "2", "true"], "'-np', but coordctl mpirun"),
         (["-e", "NOT_SET", "true"], "'NOT_SET' is not set"),
         (["--interface", "nic9", "true"], "no interface matches 'nic9'"),
