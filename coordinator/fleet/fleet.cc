@@ -14,6 +14,8 @@ namespace {
 // Silence is counted in ticks of our own, not read off a clock, so that a coordinator that was
 // itself suspended does not wake to find every node lost.
 constexpr int kTicksPerTimeout = 6;
+// A node sends a heartbeat each tick. In a large cluster it may take two, to keep to this rate.
+constexpr int kHeartbeatsPerSecond = 500;
 // While a crowd of nodes arrives, others may be queueing behind it, and their silence says nothing.
 // After a restart, all are in mid-handshake long before any gets through, so the crowd is taken to
 // last for this long for each.
@@ -128,7 +130,9 @@ void Fleet::OnMessage(Member& member, v1::AgentMessage message) {
 void Fleet::SendAssignments(Member& member, const v1::AgentMessage& question) const {
   v1::CoordinatorMessage message;
   v1::Assignments& assignments = *message.mutable_assignments();
-  assignments.set_heartbeat_interval_ns(absl::ToInt64Nanoseconds(heartbeat_interval_));
+  assignments.set_heartbeat_interval_ns(
+      absl::ToInt64Nanoseconds(std::clamp(absl::Seconds(members_.size()) / kHeartbeatsPerSecond,
+                                          heartbeat_interval_, 2 * heartbeat_interval_)));
   for (const auto& [run_id, seat] : member.seats) assignments.add_run_ids(run_id);
   assignments.mutable_round_trip()->set_asked_ns(question.sent_uptime_ns());
   assignments.mutable_round_trip()->set_answered_ns(UptimeNanos());

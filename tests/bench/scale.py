@@ -12,7 +12,7 @@ from harness.cluster import Cluster
 from harness.load import Load
 from harness.processes import peak_memory_mib
 
-IDLE_SECONDS = 10  # Two heartbeats.
+IDLE_SECONDS = 10  # Every host sends a heartbeat or two.
 FENCE_BYTES = 64
 # About what a login shell has. Every host is sent it.
 ENVIRONMENT = {f"SITE_SETTING_{i}": f"/opt/site/software/package-{i}/lib64" for i in range(50)}
