@@ -1,3 +1,3 @@
 coord_library(common_job
-  SOURCES environment.cc environment_rules.cc failure_text.cc gzip.cc hccl.cc inherit.cc
+  SOURCES environment.cc environment_rules.cc failure_text.cc hccl.cc inherit.cc
   DEPS common_text proto_job)

@@ -1,3 +1,3 @@
 coord_library(common_ranktable
-  SOURCES build.cc json.cc packing.cc problems.cc read.cc rules.cc
-  DEPS common_job common_net deps::rapidjson proto_hardware)
+  SOURCES build.cc gzip.cc json.cc packing.cc problems.cc read.cc rules.cc
+  DEPS common_net deps::rapidjson proto_hardware)

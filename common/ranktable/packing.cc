@@ -16,7 +16,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "common/job/gzip.h"
+#include "common/ranktable/gzip.h"
 #include "common/status/status.h"
 
 namespace coord::ranktable {

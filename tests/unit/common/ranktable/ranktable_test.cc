@@ -5,9 +5,9 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
-#include "common/job/gzip.h"
 #include "common/os/file.h"
 #include "common/ranktable/build.h"
+#include "common/ranktable/gzip.h"
 #include "common/ranktable/packing.h"
 #include "tests/unit/support/support.h"
 

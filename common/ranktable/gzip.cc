@@ -1,10 +1,10 @@
-#include "common/job/gzip.h"
+#include "common/ranktable/gzip.h"
 
 #include <google/protobuf/io/coded_stream.h>
 #include <google/protobuf/io/gzip_stream.h>
 #include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 
-namespace coord {
+namespace coord::ranktable {
 
 namespace io = google::protobuf::io;
 
@@ -23,8 +23,8 @@ absl::StatusOr<std::string> Gunzip(const std::string& compressed) {
   std::string plain;
   const void* data = nullptr;
   for (int size = 0; gzip.Next(&data, &size);) plain.append(static_cast<const char*>(data), size);
-  if (gzip.ZlibErrorCode() < 0) return absl::DataLossError("a file of the job is damaged");
+  if (gzip.ZlibErrorCode() < 0) return absl::DataLossError("the job's rank table is damaged");
   return plain;
 }
 
-}  // namespace coord
+}  // namespace coord::ranktable

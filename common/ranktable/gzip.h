@@ -4,9 +4,9 @@
 
 #include "absl/status/statusor.h"
 
-namespace coord {
+namespace coord::ranktable {
 
 std::string Gzip(const std::string& plain);
 absl::StatusOr<std::string> Gunzip(const std::string& compressed);
 
-}  // namespace coord
+}  // namespace coord::ranktable
