@@ -5,4 +5,8 @@ if(COORD_SANITIZE STREQUAL "thread")
     target_link_options(${program} PRIVATE LINKER:--wrap=pthread_create LINKER:--wrap=sendmsg
       LINKER:--wrap=_ZN4grpc15CompletionQueue17AsyncNextInternalEPPvPb12gpr_timespec)
   endforeach()
+  # ThreadSanitizer takes every clone() for a fork, and unlocks twice when the memory is shared. It
+  # does not intercept the function's other name.
+  set_source_files_properties(${PROJECT_SOURCE_DIR}/agent/executor/rank_process.cc
+    TARGET_DIRECTORY agent_executor PROPERTIES COMPILE_DEFINITIONS clone=__clone)
 endif()
