@@ -60,12 +60,14 @@ int Main() {
   }
   if (worker == 0) return Work();
   CloseTaskSocket();
-  waitpid(worker, nullptr, 0);
+  int worker_status = 0;
+  waitpid(worker, &worker_status, 0);
   const spool::TaskCgroup cgroup(absl::StrCat("/proc/self/fd/", spool::kDirectoryFd));
   cgroup.Remove();
   KillDescendants();
   cgroup.Remove();  // Again, in case a process was slow to die.
-  return 0;
+  // Any other status than 0 tells the agent that the log says why.
+  return WIFEXITED(worker_status) ? WEXITSTATUS(worker_status) : 0;
 }
 
 }  // namespace
