@@ -15,7 +15,7 @@ constexpr absl::Duration kReconnectDelay = absl::Milliseconds(250);
 constexpr absl::Duration kRefusedDelay = absl::Seconds(2);
 // Launches beyond this many at the same instant wait one round trip for more.
 constexpr size_t kStandingPorts = 16;
-constexpr size_t kTetheredPorts = 4;
+constexpr size_t kTetheredPorts = 4;  // Such an agent serves one job.
 
 }  // namespace
 

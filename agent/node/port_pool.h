@@ -28,6 +28,10 @@ class PortPool {
   // Holds `port` for as long as the result is open. It need not be from this pool.
   absl::StatusOr<Fd> Take(uint32_t port);
 
+  // For a port that was planned for a task which will never take it. The coordinator no longer
+  // counts it, so it must make room for another.
+  void Drop(uint32_t port) { sockets_.erase(port); }
+
  private:
   size_t size_;
   std::map<uint32_t, Fd> sockets_;

@@ -108,6 +108,8 @@ void TaskTable::Obey(v1::TaskOrder order) {
     if (known && order.goal() == v1::TaskOrder::GOAL_KILL) report_(task.status());
     return;
   }
+  if (order.has_task())
+    entry.planned_ports.assign(order.task().ports().begin(), order.task().ports().end());
   if (task.has_executor()) {
     if (order.goal() == v1::TaskOrder::GOAL_STOP) task.Send(spool::Order::kStop);
     if (order.goal() == v1::TaskOrder::GOAL_STOP_AFTER_FAILURE)
@@ -182,6 +184,7 @@ absl::Status TaskTable::ReadySpare() {
 
 void TaskTable::End(Entry& entry, absl::string_view error) {
   entry.download = {};
+  for (const uint32_t port : entry.planned_ports) ports_.Drop(port);
   entry.handle->End(error);
   OnNews(*entry.handle, /*status_changed=*/true);
 }

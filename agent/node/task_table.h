@@ -52,6 +52,7 @@ class TaskTable {
     std::unique_ptr<TaskHandle> handle;
     std::optional<FenceRelay> fences;
     rpc::Stream<v1::UploadPiece, v1::FetchUploadRequest> download;
+    std::vector<uint32_t> planned_ports;
     std::chrono::steady_clock::time_point created = std::chrono::steady_clock::now();
     bool has_had_reader = false;
     bool paused = false;

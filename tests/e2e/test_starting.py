@@ -1,12 +1,15 @@
 """The spare executor, and how an executor starts its ranks."""
+import fcntl
 import os
+import shutil
 import signal
 from pathlib import Path
 
 import pytest
 
-from harness.hosts import After
-from harness.processes import is_alive, wait_until
+from harness.cluster import finish
+from harness.hosts import After, Loopback
+from harness.processes import BIN, is_alive, wait_until
 
 
 def children(pid):
@@ -56,6 +59,19 @@ def test_a_spare_ends_with_its_agent(empty_cluster, how):
     assert how == signal.SIGKILL or not os.listdir(agent.state / "tasks")
 
 
+def test_a_spare_from_before_an_upgrade_is_not_used(empty_cluster, tmp):
+    class WithCopies(Loopback):
+        def command(self, program, *words, cwd=None):
+            return super().command(tmp / program.name, *words, cwd=cwd)
+
+    for program in "coord-agent", "coord-discover", "coord-executor":
+        shutil.copy(BIN / program, tmp)
+    spare = await_spare(empty_cluster.add("n1", host=WithCopies()).agents["n1"])
+    os.replace(shutil.copy(BIN / "coord-executor", tmp / "new"), tmp / "coord-executor")
+    assert executor_of_a_job(empty_cluster) not in spare
+    assert not any(map(is_alive, spare))
+
+
 def test_a_launch_that_is_refused_leaves_no_executor(local, tmp):
     assert local.run("launch", "--nodes", 2, "true").code == 125
     assert not list(tmp.glob("home/**/tasks/*"))
@@ -78,3 +94,36 @@ def test_ranks_beyond_the_users_process_limit_fail_the_job_and_say_why(empty_clu
     result = user.run("launch", "--chdir", "/", "--ranks-per-node", 16, "sleep", 300)
     assert result.code == 125, result
     assert "cannot start all of the node's ranks: Resource temporarily unavailable" in result.cause
+
+
+def test_a_job_that_is_stuck_starting_its_first_rank_can_be_stopped(cluster, tmp):
+    program = tmp / "leased"
+    program.write_text("#!/bin/sh\n")
+    program.chmod(0o755)
+    with program.open() as lease:
+        # Until it is given up, this holds up an exec, as a hung file server does.
+        fcntl.fcntl(lease, fcntl.F_SETSIG, signal.SIGURG)
+        fcntl.fcntl(lease, fcntl.F_SETLEASE, fcntl.F_WRLCK)
+        job = cluster.detach("--ranks-per-node", 4, "--grace", "1h", program)
+        wait_until(lambda: fcntl.fcntl(lease, fcntl.F_GETLEASE) != fcntl.F_WRLCK, "it is opened")
+        cluster.ok("stop", job)
+    status = cluster.json("status", job)
+    assert (status["state"], status["exit_code"]) == ("JOB_STATE_STOPPED", 143)
+    ranks = status["tasks"][0]["ranks"]
+    assert [rank["signal"] for rank in ranks] == [signal.SIGTERM, 0, 0, signal.SIGTERM]
+    assert not any(is_alive(rank["pid"]) for rank in ranks)
+
+
+def test_a_job_that_is_stopped_before_it_starts_gives_up_its_ports(empty_cluster, tmp):
+    cluster = empty_cluster.add("n1")
+    agent = cluster.agents["n1"].process
+    (tmp / "code").mkdir()
+    (tmp / "code/file").write_text("Fetching this holds up the start.")
+    with_every_port = ["--ranks-per-node", 14, "--framework", "tensorflow"]
+    agent.send_signal(signal.SIGSTOP)
+    job = cluster.detach(*with_every_port, "--upload", tmp / "code", "true")
+    stop = cluster.start("stop", job)
+    cluster.await_state(job, "STOPPING")
+    agent.send_signal(signal.SIGCONT)
+    assert finish(stop).code == 0
+    assert finish(cluster.start("launch", *with_every_port, "true"), seconds=20).code == 0
