@@ -27,6 +27,8 @@ def test_opens_no_listener_without_a_cluster(local, pids):
     rows = [line.split() for name in ("tcp", "tcp6") for line in open(f"/proc/net/{name}")]
     assert any(target.startswith("socket:") for target in held)
     assert not held & {f"socket:[{row[9]}]" for row in rows if row[3] == "0A"}
+    launch.terminate()  # Killed, it leaves an executor that writes during the clean-up.
+    launch.wait()
 
 
 def test_too_many_hosts_is_an_error_and_not_a_smaller_job(either, tmp):
