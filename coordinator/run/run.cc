@@ -3,6 +3,7 @@
 #include <google/protobuf/arena.h>
 
 #include <algorithm>
+#include <iterator>
 
 namespace coord {
 namespace {
@@ -43,6 +44,7 @@ Run::Run(EventLoop& loop, Fleet& fleet, v1::Job job, std::optional<TaskBuilder> 
       machine_(std::move(job), Now(), ages.job),
       builder_(std::move(builder)),
       observer_(std::move(observer)),
+      holds_ports_(this->job().tasks_size()),
       orders_(loop, [this](uint64_t node) { return SendOrder(static_cast<int>(node)); }),
       timer_(loop, [this] { Apply([this] { machine_.OnTime(Now()); }); }) {
   for (int i = 0; i < this->job().tasks_size(); ++i) {
@@ -50,7 +52,8 @@ Run::Run(EventLoop& loop, Fleet& fleet, v1::Job job, std::optional<TaskBuilder> 
     Fleet::Member* member = fleet_.Find(node.name());
     if (member == nullptr) continue;
     member->seats[this->job().run_id()] = {this, i};
-    for (const uint32_t port : node.ports()) std::erase(member->reserved_ports, port);
+    for (const uint32_t port : node.ports())
+      holds_ports_[i] = std::erase(member->reserved_ports, port) > 0;
     orders_.Add(i);
     if (member->node.state() == v1::NODE_STATE_LOST)
       machine_.SetSilent(i, true, Now(), fleet_.node_timeout());
@@ -64,6 +67,8 @@ Run::~Run() {
     Fleet::Member* member = fleet_.Find(node.name());
     if (member == nullptr) continue;
     member->seats.erase(job().run_id());
+    if (holds_ports_[i])
+      std::ranges::copy(node.ports(), std::back_inserter(member->reserved_ports));
     if (job().tasks(i).ended()) continue;
     for (const v1::Card& card : node.cards())
       member->stray_cards[job().run_id()].push_back(card.index());
@@ -106,6 +111,7 @@ size_t Run::SendOrder(int node_index) {
   order.set_age_ns(std::chrono::nanoseconds(Now() - ordered_).count());
   if (order.goal() == v1::TaskOrder::GOAL_RUN && !status.started() && builder_) {
     builder_->Build(job(), node_index, *order.mutable_task());
+    holds_ports_[node_index] = false;
   }
   member->Send(message);
   return message.GetCachedSize();
@@ -129,6 +135,7 @@ void Run::SetSilent(int node_index, bool silent) {
 
 void Run::OnNodeConnected(Fleet::Member& member) {
   ForEachSeat(member, [](Fleet::Seat seat) {
+    seat.run->holds_ports_[seat.node_index] = false;  // Each connection has ports of its own.
     seat.run->orders_.Add(seat.node_index);
     seat.run->SetSilent(seat.node_index, false);
   });

@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "coordinator/contracts/task_builder.h"
 #include "coordinator/fleet/fleet.h"
@@ -60,6 +61,9 @@ class Run {
   JobMachine machine_;
   const std::optional<TaskBuilder> builder_;
   const Observer observer_;
+  // For each node, whether it has yet to hear which of its ports are taken. It replaces only those
+  // that it hears of, so the others must be given back.
+  std::vector<bool> holds_ports_;
   Pacer orders_;  // By node index.
   std::optional<FenceHub> fences_;
   Timer timer_;
