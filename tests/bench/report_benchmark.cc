@@ -1,6 +1,8 @@
 // The time that coordctl takes to draw what it has been sent, for more hosts than a test can start.
 #include <benchmark/benchmark.h>
 
+#include <cstdlib>
+
 #include "coordctl/report/check_text.h"
 #include "coordctl/report/large_messages.h"
 #include "coordctl/report/topology.h"
@@ -61,7 +63,8 @@ size_t JsonSize(const google::protobuf::Message& message) {
     size += part.size();
     return absl::OkStatus();
   });
-  return status.ok() ? size : 0;
+  if (!status.ok()) std::abort();  // A failure would pass for speed.
+  return size;
 }
 
 // `draw` returns the size of what it has made.
