@@ -47,6 +47,15 @@ def pids(tmp):
     return tmp / "pids"
 
 
+@pytest.fixture(scope="module")
+def browser():
+    from harness.browser import Browser  # Only the suites that use it install Selenium.
+
+    browser = Browser()
+    yield browser
+    browser.driver.quit()
+
+
 @pytest.fixture
 def local(tmp):
     client = Client(tmp)

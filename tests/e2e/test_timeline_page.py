@@ -7,7 +7,6 @@ import pytest
 from selenium.webdriver import ActionChains
 from selenium.webdriver.common.keys import Keys
 
-from harness.browser import Browser
 from harness.processes import BIN
 from harness.rl_traces import BACKWARD, BASE, FORWARD, MS, rl_spans, write_job, write_trace
 
@@ -70,13 +69,6 @@ class Page:
 
     def press(self, *keys):
         self.browser.press(*keys)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    browser = Browser()
-    yield browser
-    browser.driver.quit()
 
 
 @pytest.fixture

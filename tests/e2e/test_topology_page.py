@@ -9,16 +9,8 @@ import pytest
 from selenium.webdriver.common.keys import Keys
 
 from harness import made_up_hosts as made_up
-from harness.browser import Browser
 from harness.cards import Cards
 from harness.processes import BIN
-
-
-@pytest.fixture(scope="module")
-def browser():
-    browser = Browser()
-    yield browser
-    browser.driver.quit()
 
 
 @pytest.fixture
