@@ -85,7 +85,7 @@ template <typename Request, typename Response>
 Stream<Response, Request> StartUnary(
     Channel& channel, Method<Request, Response> method, const Request& request,
     std::type_identity_t<std::function<void(absl::StatusOr<Response>)>> done,
-    std::function<void(const std::string& peer_address)> connected = nullptr) {  // NOLINT: moved.
+    const std::function<void(const std::string& peer_address)>& connected = nullptr) {
   Stream<Response, Request> stream = Open(channel, method);
   auto response = std::make_shared<Response>();
   stream.Listen({.message = [response](Response message) { *response = std::move(message); },
@@ -93,7 +93,7 @@ Stream<Response, Request> StartUnary(
                      [response, done = std::move(done)](const absl::Status& status) {
                        status.ok() ? done(std::move(*response)) : done(status);
                      },
-                 .connected = std::move(connected)});
+                 .connected = connected});
   stream.Send(request);
   return stream;
 }

@@ -90,7 +90,7 @@ def death(hosts, ranks, options):
             ended = time.monotonic()
             while alive := list(filter(is_alive, alive)):
                 ended = time.monotonic()
-            assert launcher.returncode != 0, name
+            assert launcher.returncode == 7 or (name == "srun" and launcher.returncode > 128), name
             shutil.rmtree(pids)
             return ended - began
 
@@ -154,7 +154,9 @@ def output(hosts, ranks, options):
                 # Counting takes longer than the run, so a peer's lines are counted only once.
                 if name == "coordctl" or name not in [*damaged, FLOOR]:
                     damaged[name] = total_lines - whole_lines(printed, lines)
-            assert damaged["coordctl"] == 0
+                if name == "coordctl":
+                    printed.seek(0)
+                    assert (damaged[name], sum(1 for _ in printed)) == (0, total_lines)
             return seconds
 
         labels = {"srun": ["--label"], "Hydra": ["-prepend-rank"], "Open MPI": ["--tag-output"]}

@@ -15,13 +15,15 @@ COORDCTL = [BIN / "coordctl", "launch", "--cards", "none"]
 OPEN_MPI = ["mpirun.openmpi", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
 
 
-def in_background(count, command):
+def in_background(count, command, then=""):
     """Shell text that starts `count` copies of `command`, with $i from 0."""
-    return f"for i in {' '.join(map(str, range(count)))}; do {command} & done"
+    return f"for i in {' '.join(map(str, range(count)))}; do {command} & {then}done"
 
 
 def shell_loop(count, command):
-    return ["sh", "-c", f"{in_background(count, command)}; wait"]
+    """It fails if any of them does."""
+    started = in_background(count, command, 'set -- "$@" $!; ')
+    return ["sh", "-c", f"{started}; for pid; do wait $pid || exit; done"]
 
 
 class Track:
