@@ -16,7 +16,7 @@ IDLE_SECONDS = 10  # Every host sends a heartbeat or two.
 FENCE_BYTES = 64
 # About what a login shell has. Every host is sent it.
 ENVIRONMENT = {f"SITE_SETTING_{i}": f"/opt/site/software/package-{i}/lib64" for i in range(50)}
-COLUMNS = ["Wall ms", "coordd CPU ms", "coordd peak MiB", "Bytes to a host"]
+COLUMNS = ["Wall ms", "coordd CPU ms", "coordd peak MiB", "Bytes to a host", "CPU less idle"]
 
 
 def cpu_seconds(pid):
@@ -28,6 +28,7 @@ class Bench:
     def __init__(self, cluster, load):
         self.cluster, self.load = cluster, load
         self.rows = {}
+        self.idle_share = 0  # Of a core, that the heartbeats of all hosts take.
 
     def once(self, work):
         coordd = self.cluster.coordd
@@ -41,10 +42,13 @@ class Bench:
         sent = self.load.tell("count")["bytes"] - sent
         return 1e3 * wall, 1e3 * cpu, peak_memory_mib(coordd.process.pid), sent / self.load.hosts
 
-    def measure(self, name, work, runs=1):
+    def measure(self, name, work, runs=1, all_connected=True):
         row = [statistics.median(column) for column in zip(*(self.once(work) for _ in range(runs)))]
+        if all_connected and self.idle_share:
+            row.append(row[1] - self.idle_share * row[0])
         self.rows[name] = row
         print(f"{self.load.hosts} hosts: {name}:", *(f"{n:.0f}" for n in row), file=sys.stderr)
+        return row
 
     def command(self, name, *words, runs=3):
         with open(os.devnull, "wb") as nowhere:
@@ -68,7 +72,8 @@ class Bench:
         load = self.load
         everywhere = ["launch", "--nodes", load.hosts]
         self.measure("Join", load.join)
-        self.measure(f"Idle for {IDLE_SECONDS} s", lambda: time.sleep(IDLE_SECONDS))
+        wall, cpu, *_ = self.measure(f"Idle for {IDLE_SECONDS} s", lambda: time.sleep(IDLE_SECONDS))
+        self.idle_share = cpu / wall
         self.command("`nodes`", "nodes")
         self.command("`topo`", "topo")
         self.command("Launch on 2 hosts", "launch", "--nodes", 2, "true", runs=9)
@@ -84,9 +89,9 @@ class Bench:
 
         job = load.start_job()
         self.command("`status` of a job on all hosts", "status", job)
-        self.measure("Reconnect, with that job running", load.restart_coordd)
+        self.measure("Reconnect, with that job running", load.restart_coordd, all_connected=False)
         self.command("Stop", "stop", job, runs=1)
-        self.measure("Reconnect, idle", load.restart_coordd)
+        self.measure("Reconnect, idle", load.restart_coordd, all_connected=False)
 
         load.scatter()
         self.command("Launch with a table of random addresses", *everywhere, "true", runs=1)
