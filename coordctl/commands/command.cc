@@ -34,8 +34,12 @@ absl::Status Context::Connect(const Purpose& purpose) {
 
 absl::StatusOr<int> Context::Report(const google::protobuf::Message& message,
                                     const std::function<std::string()>& as_text) const {
-  RETURN_IF_ERROR(json ? WriteJson(message, Print) : Print(as_text()));
+  RETURN_IF_ERROR(json ? PrintJson(message) : Print(as_text()));
   return 0;
+}
+
+absl::Status PrintJson(const google::protobuf::Message& message) {
+  return WriteJson(message, Print);
 }
 
 void DeclareJob(Flags& flags, uint64_t& job) {

@@ -33,6 +33,8 @@ class Command {
   virtual absl::StatusOr<int> Run(Context& context) = 0;
 };
 
+absl::Status PrintJson(const google::protobuf::Message& message);
+
 // Adds the JOB argument.
 void DeclareJob(Flags& flags, uint64_t& job);
 

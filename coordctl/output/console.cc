@@ -43,9 +43,4 @@ absl::StatusOr<std::string> ToJson(const google::protobuf::Message& message) {
   return json;
 }
 
-absl::Status PrintJson(const google::protobuf::Message& message) {
-  ASSIGN_OR_RETURN(const std::string json, ToJson(message));
-  return Print(json);
-}
-
 }  // namespace coord::cli

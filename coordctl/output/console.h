@@ -24,6 +24,5 @@ absl::Status Print(absl::string_view text);
 
 // With the proto field names, and zero values included.
 absl::StatusOr<std::string> ToJson(const google::protobuf::Message& message);
-absl::Status PrintJson(const google::protobuf::Message& message);
 
 }  // namespace coord::cli
