@@ -1,6 +1,6 @@
 """Setting a cluster up, and the mistakes that people make doing it."""
-import shutil
 import socket
+import subprocess
 
 import pytest
 
@@ -76,10 +76,10 @@ def test_a_token_cannot_take_over_a_name_until_an_admin_frees_it(cluster):
 
 
 def test_a_copied_state_directory_does_not_unseat_the_original(cluster, tmp):
-    shutil.copytree(cluster.agents["n1"].state, tmp / "copy")
+    subprocess.run(["cp", "-a", cluster.agents["n1"].state, tmp / "copy"], check=True)
     cluster.start_agent("copy").await_log("another agent is connected as n1")
     cluster.ok("launch", "--hosts", "n1", "true")
-    assert list((tmp / "copy/tasks").iterdir()) == []
+    assert list(tmp.glob("copy/tasks/1-*")) == [] and list(tmp.glob("n1/tasks/1-*"))
 
 
 def test_an_agent_waits_for_its_coordinator(empty_cluster):
