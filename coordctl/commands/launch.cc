@@ -147,7 +147,8 @@ class Launch : public Command {
       Say(why.message(), "; asking again");
       in_doubt = true;
     };
-    const absl::Status status = session.Persist({ask, lost, [this] { return signals_ > 0; }});
+    const auto give_up = [&] { return signals_ > 0 || session.local(); };
+    const absl::Status status = session.Persist({ask, lost, give_up});
     if (in_doubt && absl::IsUnavailable(status))
       return WithContext(status, "the job may have started; see coordctl jobs");
     RETURN_IF_ERROR(status);

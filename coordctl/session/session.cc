@@ -52,12 +52,12 @@ absl::Status Session::Connect(const Purpose& purpose) {
 
 absl::Status Session::Persist(const Effort& effort) {
   std::optional<std::chrono::steady_clock::time_point> give_up_at;
-  bool reached = local();  // The coordctl that ran the job may have left just now.
+  if (local()) reached_ = true;  // The coordctl that ran the job may have left just now.
   while (true) {
-    absl::Status status = effort.attempt([&] { reached = true; });
+    absl::Status status = effort.attempt([this] { reached_ = true; });
     if (!absl::IsUnavailable(status)) return status;
     const auto now = std::chrono::steady_clock::now();
-    if (std::exchange(reached, false)) {
+    if (std::exchange(reached_, false)) {
       give_up_at = now + kReconnectPatience;
       if (!local()) effort.lost(status);
     }

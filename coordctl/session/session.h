@@ -62,6 +62,7 @@ class Session {
   std::string path_;  // Of the credentials.
   HostPort address_;
   Purpose purpose_;
+  bool reached_ = false;  // By any Persist, since the connection was last lost.
   std::unique_ptr<rpc::Channel> channel_;
 };
 
