@@ -12,7 +12,6 @@ namespace {
 using test::Failure;
 using testing::ElementsAre;
 using testing::HasSubstr;
-using testing::IsEmpty;
 
 // "F0-2 B2-5 ...", and " ?" if they may be merged.
 std::string PassesOf(Events events, const v1::MarkerTables& markers = {}) {
