@@ -207,6 +207,8 @@ def main():
         "rows", nargs="*", default=ROWS, metavar="ROW[:HOSTSxRANKS]", help=", ".join(ROWS)
     )
     options = parser.parse_args()
+    if options.runs < 2:
+        parser.error("a spread takes at least 2 runs")
     sys.stdout.reconfigure(line_buffering=True)
     for row in options.rows:
         name, _, shape = row.partition(":")

@@ -107,8 +107,10 @@ def race(title, commands, measure, runs):
 
     medians = {name: statistics.median(samples[1:]) for name, samples in times.items()}
     ours = next(iter(medians.values()))
-    print(f"\n{title}; {runs} runs\n{'':16} {'median ms':>10} {'range':>15} {'/ ours':>8}")
+    print(f"\n{title}; {runs} runs")
+    print(f"{'':16} {'median ms':>10} {'quartiles':>15} {'range':>15} {'/ ours':>8}")
     for name, (_warm_up, *samples) in times.items():
-        spread = f"{min(samples):.1f}-{max(samples):.1f}"
-        print(f"{name:16} {medians[name]:10.1f} {spread:>15} {medians[name] / ours:7.2f}x")
+        low, median, high = statistics.quantiles(samples, method="inclusive")
+        middle, whole = f"{low:.1f}-{high:.1f}", f"{min(samples):.1f}-{max(samples):.1f}"
+        print(f"{name:16} {median:10.1f} {middle:>15} {whole:>15} {median / ours:7.2f}x")
     return medians
