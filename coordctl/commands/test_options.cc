@@ -22,9 +22,8 @@ std::vector<std::string> KeysOfLaunch() {
 }  // namespace
 
 void TestOptions::Declare(Flags& flags, bool takes_ranks) {
-  std::set<std::string> keys = {"hosts",          "hostfile", "exclude", "label",
-                                "interface",      "cards",    "env",     "unset",
-                                "no-inherit-env", "upload",   "chdir"};
+  std::set<std::string> keys = {"exclude", "label",          "interface", "cards", "env",
+                                "unset",   "no-inherit-env", "upload",    "chdir"};
   if (takes_ranks) {
     keys.insert({"nodes", "ranks", "ranks-per-node", "bind"});
   } else {

@@ -6,7 +6,7 @@
 
 namespace coord::cli {
 
-// Adds --hosts and --hostfile.
+// Adds --hosts and --hostfile. `flags` must be the ones that are parsed.
 void DeclareHosts(Flags& flags, v1::JobSpec& spec);
 
 // These replace the hosts of `spec`, and leave their slots in its pins.

@@ -122,7 +122,9 @@ absl::Status AddExplicit(const std::string& text, Variables& variables) {
 
 void JobOptions::Declare(Flags& flags) {
   job_file_.Declare(flags);
-  DeclareShape(flags);
+  DeclareSize(flags);
+  DeclareHosts(flags, spec_);
+  DeclareNodeFilters(flags);
   DeclareCards(flags);
   hccl_.Declare(flags);
   DeclareRecovery(flags);
@@ -132,8 +134,11 @@ void JobOptions::Declare(Flags& flags) {
 void JobOptions::DeclareForTest(Flags& flags, const std::set<std::string>& keys,
                                 std::vector<std::string> job_keys) {
   job_file_.DeclareForEnvironment(flags, std::move(job_keys));
+  DeclareHosts(flags, spec_);
+  // This ends before anything is parsed, so no setter that is declared on it may refer to it.
   Flags all("", "");
-  DeclareShape(all);
+  DeclareSize(all);
+  DeclareNodeFilters(all);
   DeclareCards(all);
   DeclareProgram(all);
   for (const Flags::Option& option : all.options()) {
@@ -142,7 +147,7 @@ void JobOptions::DeclareForTest(Flags& flags, const std::set<std::string>& keys,
   command_ = {"coord-probe"};
 }
 
-void JobOptions::DeclareShape(Flags& flags) {
+void JobOptions::DeclareSize(Flags& flags) {
   flags.Add("-N,--nodes", "N", "How many nodes (default: 1, or all of --hosts)",
             CountInto(spec_, &v1::JobSpec::set_nodes));
   flags.Add("--ranks-per-node", "R", "Ranks on each node (default: one per card, else 1)",
@@ -154,7 +159,9 @@ void JobOptions::DeclareShape(Flags& flags) {
               return absl::InvalidArgumentError(absl::StrCat(
                   status.message(), "; to see the output of some ranks only, use --show-ranks"));
             });
-  DeclareHosts(flags, spec_);
+}
+
+void JobOptions::DeclareNodeFilters(Flags& flags) {
   flags.Parsed("--exclude", "LIST", "Not these nodes", *spec_.mutable_exclude(), ParseHosts);
   flags
       .Add("--label", "KEY=VALUE,...", "Only nodes with these labels",

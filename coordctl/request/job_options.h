@@ -16,8 +16,8 @@ class JobOptions {
  public:
   // Adds the flags that describe a job, and the command after them.
   void Declare(Flags& flags);
-  // Instead, for a test of the hardware: only the flags with these `keys`, and no command. -f takes
-  // the environment from a file with `job_keys`.
+  // Instead, for a test of the hardware: only the hosts and the flags with these `keys`, and no
+  // command. -f takes the environment from a file with `job_keys`.
   void DeclareForTest(Flags& flags, const std::set<std::string>& keys,
                       std::vector<std::string> job_keys);
 
@@ -26,7 +26,8 @@ class JobOptions {
                                                 bool stays_on_this_host) const;
 
  private:
-  void DeclareShape(Flags& flags);
+  void DeclareSize(Flags& flags);
+  void DeclareNodeFilters(Flags& flags);
   void DeclareCards(Flags& flags);
   void DeclareProgram(Flags& flags);
   void DeclareRecovery(Flags& flags);

@@ -164,6 +164,15 @@ def test_what_the_caller_chooses_can_quarantine_nothing(empty_cluster, tmp):
     assert report["findings"] and excluded(cluster) == []
 
 
+@pytest.mark.parametrize("command", ["check", "bench"])
+def test_the_hosts_may_come_from_a_host_file(cluster, tmp, command):
+    (tmp / "hosts").write_text("n2\n")
+    report = cluster.ok(command, "-o", "json", "--hostfile", tmp / "hosts", *SMALL).out
+    assert '"n2"' in report and '"n1"' not in report
+    both = cluster.run(command, "--hosts", "n1", "--hostfile", tmp / "hosts", *SMALL)
+    assert both.code == 2 and "--hostfile: it cannot go with --hosts" in both.err, both
+
+
 def test_a_test_of_ones_own_takes_the_probes_place(empty_cluster):
     add_host(empty_cluster, "n1", "cards=4")
     script = 'test "$WORLD_SIZE$COORD_CARDS" != 22 || { echo "no luck"; exit 3; }'
