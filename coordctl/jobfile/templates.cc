@@ -21,6 +21,8 @@ namespace {
 using Part = v1::Template::Part;
 
 constexpr char kFileDirectory[] = "file_dir";  // The one fact that no node is asked for.
+// In a value that holds more than a path, these end one.
+constexpr char kAfterPath[] = " \t\r\n:;,=?&|\"'()[]{}<>";
 
 void AddText(absl::string_view text, v1::Template& pattern) {
   if (text.empty()) return;
@@ -116,6 +118,21 @@ std::optional<std::string> PathWithin(absl::string_view directory, absl::string_
 }
 
 absl::StatusOr<v1::Template> TemplateReader::Read(absl::string_view text) const {
+  return Expand(text, /*is_path=*/false);
+}
+
+absl::StatusOr<v1::Template> TemplateReader::ReadPath(absl::string_view text) const {
+  if (text.empty()) return absl::InvalidArgumentError("a path is empty");
+  std::string path(text);
+  if (text == "~" || absl::StartsWith(text, "~/")) {
+    path = absl::StrCat("${HOME}", text.substr(1));
+  } else if (text[0] != '/' && text[0] != '$') {
+    path = absl::StrCat("${", kFileDirectory, "}/", text);
+  }
+  return Expand(path, /*is_path=*/true);
+}
+
+absl::StatusOr<v1::Template> TemplateReader::Expand(absl::string_view text, bool is_path) const {
   ASSIGN_OR_RETURN(const v1::Template written, Parse(text));
   v1::Template pattern;
   for (int i = 0; i < written.parts_size(); ++i) {
@@ -123,29 +140,28 @@ absl::StatusOr<v1::Template> TemplateReader::Read(absl::string_view text) const 
       AddText(written.parts(i).text(), pattern);
     } else if (written.parts(i).fact() != kFileDirectory) {
       *pattern.add_parts() = written.parts(i);
+    } else if (i + 1 == written.parts_size() || !written.parts(i + 1).text().starts_with('/')) {
+      AddPath(directory_, "", pattern);
     } else {
       // Whether the path is in the upload depends on how it goes on.
-      std::string path = directory_;
-      if (i + 1 < written.parts_size() && absl::StartsWith(written.parts(i + 1).text(), "/")) {
-        const std::string& rest = written.parts(++i).text();
-        // A hole may complete the last name.
-        const size_t end = i + 1 < written.parts_size() ? rest.rfind('/') : rest.size();
-        path = JoinPath(directory_, "." + rest.substr(0, end)) + rest.substr(end);
-      }
-      const std::optional<std::string> uploaded = PathWithin(upload_, path);
-      if (uploaded) pattern.add_parts()->set_fact(fact::kUpload);
-      AddText(uploaded.value_or(path), pattern);
+      const std::string& rest = written.parts(++i).text();
+      size_t end = std::min(is_path ? rest.size() : rest.find_first_of(kAfterPath), rest.size());
+      // A hole may complete the last name, and a program may add one to a final slash.
+      const bool before_hole = end == rest.size() && i + 1 < written.parts_size();
+      if (before_hole || (!is_path && rest[end - 1] == '/')) end = rest.rfind('/', end - 1);
+      AddPath(JoinPath(directory_, "." + rest.substr(0, end)), rest.substr(end), pattern);
     }
   }
   return pattern;
 }
 
-absl::StatusOr<v1::Template> TemplateReader::ReadPath(absl::string_view text) const {
-  if (text.empty()) return absl::InvalidArgumentError("a path is empty");
-  if (text == "~" || absl::StartsWith(text, "~/"))
-    return Read(absl::StrCat("${HOME}", text.substr(1)));
-  if (text[0] == '/' || text[0] == '$') return Read(text);
-  return Read(absl::StrCat("${", kFileDirectory, "}/", text));
+void TemplateReader::AddPath(const std::string& path, const std::string& tail,
+                             v1::Template& pattern) const {
+  std::optional<std::string> uploaded = PathWithin(upload_, path);
+  // The tail may complete the upload's own name, as in "my code".
+  uploaded = uploaded ? *uploaded + tail : PathWithin(upload_, path + tail);
+  if (uploaded) pattern.add_parts()->set_fact(fact::kUpload);
+  AddText(uploaded.value_or(path + tail), pattern);
 }
 
 std::vector<absl::string_view> SplitPathList(absl::string_view text) {

@@ -29,6 +29,11 @@ class TemplateReader {
   absl::StatusOr<v1::Template> ReadPath(absl::string_view text) const;
 
  private:
+  // `is_path`: all of the text is one path.
+  absl::StatusOr<v1::Template> Expand(absl::string_view text, bool is_path) const;
+  // Adds `path`, or its copy in the upload, and then `tail` as it is written.
+  void AddPath(const std::string& path, const std::string& tail, v1::Template& pattern) const;
+
   std::string directory_;
   std::string upload_;
 };

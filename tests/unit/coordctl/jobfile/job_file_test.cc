@@ -40,9 +40,10 @@ absl::StatusOr<Values> Evaluate(const v1::LaunchRequest& request,
   *task.mutable_program() = request.program();
   task.add_ranks()->set_rank(5);
   (*task.mutable_facts())[fact::kVendor] = "ascend";
-  const NodeProbe node{.architecture = architecture,
-                       .exists = [&](const std::string& path) { return files.contains(path); },
-                       .site_packages = [](const Words&) { return std::string("/site"); }};
+  NodeProbe node{.architecture = architecture,
+                 .exists = [&](const std::string& path) { return files.contains(path); },
+                 .site_packages = [](const Words&) { return std::string("/site"); }};
+  node.upload_directory = "/copy";
   RuleEvaluator evaluator(task, 0, &node);
   RETURN_IF_ERROR(evaluator.ApplyRules().status());
   Values values;
@@ -145,6 +146,22 @@ TEST_F(JobFileTest, PathsLeadWhereTheyWouldFromTheFilesDirectory) {
     EXPECT_EQ(Must(Evaluate(Must(Load(top + spelling + "/job.yaml"))))["L"],
               absl::StrCat(top, "/a/up:", top, here, "/.5:", top, here, "/x"));
   }
+}
+
+TEST_F(JobFileTest, WhatFollowsAPathInAValueStaysAsWritten) {
+  const std::string here = directory_.path();
+  for (const std::string tail :
+       {"/a.yaml --out=s3://bucket/run/", "/logs/", "/", "/a:/b/../c//", "/a,./b/.", ".old"}) {
+    EXPECT_EQ(Result("env:\n  A: --cfg=${file_dir}" + tail)["A"],
+              absl::StrCat("--cfg=", here, tail));
+  }
+  for (const std::string name : {"code", "my code"}) {
+    ASSERT_TRUE(MakePrivateDirectory(absl::StrCat(here, "/", name)).ok());
+    Write(name + "/a", "");
+  }
+  EXPECT_EQ(Result("upload: code\nenv:\n  A: ${file_dir}/x/../code:${file_dir}/code/ //")["A"],
+            "/copy:/copy/ //");
+  EXPECT_EQ(Result("upload: my code\nenv:\n  A: ${file_dir}/my code/a //")["A"], "/copy/a //");
 }
 
 TEST_F(JobFileTest, NamesTheLineAndTheCause) {
