@@ -103,8 +103,8 @@ absl::Status JobFile::Load(Flags& flags) {
     for (const std::string& value : values) RETURN_IF_ERROR(setting.value.Blame(option.set(value)));
   }
   chdir_given_ = flags.Given(section::kChdir);
+  command_given_ = flags.rest() != nullptr && !flags.rest()->empty();
   if (only_environment_) return absl::OkStatus();
-  command_given_ = flags.rest() == nullptr || !flags.rest()->empty();
   if (const Setting* command = Last(section::kCommand); command != nullptr && !command_given_) {
     ASSIGN_OR_RETURN(*flags.rest(), command->value.Words());
   }
@@ -187,37 +187,44 @@ const JobFile::Setting* JobFile::Last(absl::string_view key) const {
 absl::Status JobFile::Complete(const std::string& upload, v1::Program& program) const {
   if (settings_.empty()) return absl::OkStatus();
   ASSIGN_OR_RETURN(const std::string shipped, upload.empty() ? std::string() : FromHere(upload));
-  RETURN_IF_ERROR(ChooseDirectory(shipped, program));
+  const Setting* command = Last(section::kCommand);
+  ASSIGN_OR_RETURN(const std::string jobs_directory,
+                   StartDirectory(command, shipped, program.directory()));
+  ASSIGN_OR_RETURN(*program.mutable_directory(), StartDirectory(command_given_ ? nullptr : command,
+                                                                shipped, program.directory()));
   for (const auto& [key, value, directory] : settings_) {
     const TemplateReader reader(directory, shipped);
     if (key == section::kEnv) RETURN_IF_ERROR(ReadEnv(value, reader, program));
     if (key == section::kUnset) RETURN_IF_ERROR(ReadUnset(value, program));
     if (key == section::kSetup) RETURN_IF_ERROR(ReadSetup(value, reader, program));
   }
-  if (const Setting* command = Last(section::kCommand); command != nullptr && only_environment_) {
-    ASSIGN_OR_RETURN(const std::vector<std::string> words, command->value.Words());
-    if (!words.empty())
+  if (command != nullptr && only_environment_) {
+    ASSIGN_OR_RETURN(std::vector<std::string> words, command->value.Words());
+    if (!words.empty()) {
+      // The job's Python must be found from where the test starts.
+      const bool relative = absl::StrContains(words[0], '/') && !absl::StartsWith(words[0], "/");
+      if (relative && jobs_directory != program.directory())
+        words[0] = absl::StrCat(jobs_directory, "/", words[0]);
       AddVariable(*program.mutable_variables(), v1::ORIGIN_DEFAULT, kJobCommandVariable, words[0]);
+    }
   }
   SettleRules(program);
   return absl::OkStatus();
 }
 
 // A file's command starts beside the file, so that the paths in it are relative to the file too.
-absl::Status JobFile::ChooseDirectory(const std::string& upload, v1::Program& program) const {
+absl::StatusOr<std::string> JobFile::StartDirectory(const Setting* command,
+                                                    const std::string& upload,
+                                                    const std::string& otherwise) const {
   const Setting* chdir = Last(section::kChdir);
-  const Setting* command = command_given_ ? nullptr : Last(section::kCommand);
-  if (chdir_given_ || (chdir == nullptr && command == nullptr)) return absl::OkStatus();
+  if (chdir_given_ || (chdir == nullptr && command == nullptr)) return otherwise;
   ASSIGN_OR_RETURN(const std::string written,
                    chdir != nullptr ? chdir->value.Text() : std::string("."));
   const std::string path = LocalPath((chdir != nullptr ? chdir : command)->directory, written);
   const std::optional<std::string> uploaded = PathWithin(upload, path);
-  if (uploaded && !absl::StartsWith(written, "/")) {
-    program.set_directory(std::string(absl::StripPrefix(*uploaded, "/")));
-  } else if (chdir != nullptr || upload.empty()) {
-    program.set_directory(path);
-  }
-  return absl::OkStatus();
+  if (uploaded && !absl::StartsWith(written, "/"))
+    return std::string(absl::StripPrefix(*uploaded, "/"));
+  return chdir != nullptr || upload.empty() ? path : otherwise;
 }
 
 }  // namespace coord::cli

@@ -39,7 +39,9 @@ class JobFile {
   absl::Status Include(const YamlValue& item, const std::string& directory);
   absl::StatusOr<std::string> FindProfile(const std::string& name) const;
   const Setting* Last(absl::string_view key) const;
-  absl::Status ChooseDirectory(const std::string& upload, v1::Program& program) const;
+  // `command` is null for one from the command line.
+  absl::StatusOr<std::string> StartDirectory(const Setting* command, const std::string& upload,
+                                             const std::string& otherwise) const;
 
   std::vector<std::string> paths_;
   std::vector<std::string> known_keys_;

@@ -183,6 +183,16 @@ def test_a_test_of_ones_own_takes_the_probes_place(empty_cluster):
     assert findings(report) == ["ENVIRONMENT GROUP n1:0 n1:1 n1:2 n1:3"]
 
 
+def test_a_test_of_ones_own_starts_here_and_not_beside_the_job_file(local, tmp):
+    (tmp / "job/bin").mkdir(parents=True)
+    (tmp / "job/job.yaml").write_text("command: bin/python a.py\nenv:\n  SITE: ${site_packages}\n")
+    for name, line in ("job/bin/python", "printf /site >&3"), ("test", 'echo "$SITE" >seen'):
+        (tmp / name).write_text(f"#!/bin/sh\n{line}\n")
+        (tmp / name).chmod(0o755)
+    local.ok("check", "--cards", "none", "-f", "job/job.yaml", "--", "./test")
+    assert (tmp / "seen").read_text() == "/site\n"
+
+
 def test_a_test_of_ones_own_may_use_mpi_and_print_the_table_of_nccl_tests(empty_cluster, tmp):
     add_host(empty_cluster, "n1", "cards=4")
     (tmp / "perf").write_text(
