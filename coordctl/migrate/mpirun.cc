@@ -170,7 +170,11 @@ void TranslateHostList(const std::string& list, Draft& draft) {
 }
 
 absl::Status TranslateHosts(Draft& draft) {
-  if (const GivenFlag* hosts = draft.Find("-H")) TranslateHostList(hosts->values[0], draft);
+  Arguments lists;
+  for (const GivenFlag& flag : draft.read) {
+    if (flag.name == "-H") lists.push_back(flag.values[0]);
+  }
+  if (!lists.empty()) TranslateHostList(absl::StrJoin(lists, ","), draft);
   if (draft.Has("--hosts") || draft.Has("--hostfile") || draft.Has("--ranks-per-node") ||
       draft.Has("--rank-table") || draft.Has("--file"))
     return absl::OkStatus();
@@ -185,11 +189,24 @@ absl::Status TranslateHosts(Draft& draft) {
   return absl::OkStatus();
 }
 
+// mpirun refuses these too, where launch would keep the last in silence.
+absl::Status RefuseRepeats(const Draft& draft) {
+  if (std::ranges::count(draft.launch, "--hostfile") > 1)
+    return absl::InvalidArgumentError("there is more than one host file; join them into one");
+  std::set<std::string> parameters;
+  for (const GivenFlag& flag : draft.read) {
+    if (flag.name == "--mca" && !parameters.insert(flag.values[0]).second)
+      return flag.Refusal("that parameter is set twice; give it one value");
+  }
+  return absl::OkStatus();
+}
+
 absl::Status Finish(Draft& draft, bool horovod) {
   if (std::ranges::count(draft.command, ":") > 0) {
     return absl::InvalidArgumentError(
         "':' is not supported: a job has one command; branch on $RANK in a script");
   }
+  RETURN_IF_ERROR(RefuseRepeats(draft));
   const bool gloo = draft.Find("--gloo") != nullptr;
   if (gloo && draft.Find("--mpi") != nullptr)
     return absl::InvalidArgumentError("--gloo and --mpi contradict each other");

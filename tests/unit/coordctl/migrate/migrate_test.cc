@@ -90,6 +90,14 @@ TEST(Mpirun, TranslatesOpenMpi) {
               EndsWith("--ssh-command ssh -p22 -- app"));
 }
 
+TEST(Mpirun, LosesNothingOfARepeatedFlag) {
+  EXPECT_THAT(As(Mpirun(), "-H localhost -H b app"), EndsWith("--hosts localhost,b -- app"));
+  EXPECT_THAT(As(Mpirun(), "-H a:2 --host b,a app"), EndsWith("--hosts a:2,b:1,a:1 -- app"));
+  EXPECT_THAT(As(Mpirun(), "--hostfile a -f b app"), HasSubstr("more than one host file"));
+  EXPECT_THAT(As(Mpirun(), "-n 1 --mca btl self --mca pml ob1 --mca btl tcp app"),
+              StartsWith("--mca btl tcp: that parameter is set twice"));
+}
+
 TEST(Mpirun, TranslatesMpichAndHorovod) {
   EXPECT_EQ(As(Mpirun(), "-n 4 -ppn 2 -f hosts -wdir /w -genv A 1 -iface ib0 -l app"),
             "--ranks 4 --ranks-per-node 2 --hostfile hosts --chdir /w --framework mpi "
