@@ -3,6 +3,7 @@
 #include <re2/re2.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
@@ -134,18 +135,45 @@ void KeepFirstHosts(int count, v1::JobSpec& spec) {
   spec.mutable_hosts()->DeleteSubrange(count, spec.hosts_size() - count);
 }
 
+absl::Status CheckSlots(const v1::JobSpec& spec, int host, uint32_t ranks) {
+  if (spec.pins(host).ranks() >= ranks) return absl::OkStatus();
+  return absl::InvalidArgumentError(absl::StrCat(spec.hosts(host), " would run ", ranks,
+                                                 " ranks, and it has ",
+                                                 Count(spec.pins(host).ranks(), "slot")));
+}
+
+// Whether each host has its share of the ranks, and some are left over.
+bool IsUneven(const v1::JobSpec& spec) {
+  return spec.ranks_per_node() == 0 && std::cmp_equal(spec.nodes(), spec.hosts_size()) &&
+         spec.ranks() > spec.nodes() && spec.ranks() % spec.nodes() > 0;
+}
+
+// The ranks that are left over go to the first hosts with a slot to spare, one to each.
+absl::Status SpreadOverSlots(v1::JobSpec& spec) {
+  const uint32_t each = spec.ranks() / spec.nodes();
+  uint32_t left = spec.ranks() % spec.nodes();
+  for (int i = 0; i < spec.pins_size(); ++i) {
+    RETURN_IF_ERROR(CheckSlots(spec, i, each));
+    const uint32_t extra = left > 0 && spec.pins(i).ranks() > each ? 1 : 0;
+    spec.mutable_pins(i)->set_ranks(each + extra);
+    left -= extra;
+  }
+  if (left > 0) {
+    return absl::InvalidArgumentError(
+        absl::StrCat(spec.ranks(), " ranks do not spread evenly over the slots of ", spec.nodes(),
+                     " hosts; give the hosts more slots, or leave out --nodes"));
+  }
+  spec.clear_ranks();
+  return absl::OkStatus();
+}
+
 // Placement deals out an even job by itself, so the slots are only limits.
 absl::Status CheckAndDropSlots(v1::JobSpec& spec) {
   const uint32_t each =
       spec.ranks_per_node() > 0 ? spec.ranks_per_node() : (spec.ranks() - 1) / spec.nodes() + 1;
   if (spec.nodes() == 0 && spec.ranks() > 0)
     KeepFirstHosts(static_cast<int>(std::min((spec.ranks() - 1) / each + 1, kMaxRanks)), spec);
-  for (int i = 0; i < spec.pins_size(); ++i) {
-    if (spec.pins(i).ranks() >= each) continue;
-    return absl::InvalidArgumentError(absl::StrCat(spec.hosts(i), " would run ", each,
-                                                   " ranks, and it has ",
-                                                   Count(spec.pins(i).ranks(), "slot")));
-  }
+  for (int i = 0; i < spec.pins_size(); ++i) RETURN_IF_ERROR(CheckSlots(spec, i, each));
   spec.clear_pins();
   return absl::OkStatus();
 }
@@ -197,6 +225,7 @@ absl::Status FitToSlots(v1::JobSpec& spec) {
   RemoveExcludedHosts(spec);
   if (spec.hosts().empty()) return absl::InvalidArgumentError("every host is excluded");
   if (spec.nodes() > 0) KeepFirstHosts(static_cast<int>(std::min(spec.nodes(), kMaxRanks)), spec);
+  if (IsUneven(spec)) return SpreadOverSlots(spec);
   if (spec.ranks_per_node() > 0 || (spec.nodes() > 0 && spec.ranks() > 0))
     return CheckAndDropSlots(spec);
   uint32_t left = spec.ranks();

@@ -181,6 +181,13 @@ TEST(Slots, AreLimits) {
   EXPECT_EQ(Fitted("a,b,a"), "a is listed twice");
 }
 
+TEST(Slots, TakeRanksThatDoNotDivideEvenly) {
+  EXPECT_EQ(Fitted("a:4,b:3", "nodes: 2 ranks: 7"), "a:4,b:3");
+  EXPECT_EQ(Fitted("a:3,b:8,c:8,d:8", "nodes: 3 ranks: 10"), "a:3,b:4,c:3");
+  EXPECT_EQ(Fitted("a:8,b:2", "nodes: 2 ranks: 7"), "b would run 3 ranks, and it has 2 slots");
+  EXPECT_THAT(Fitted("a:3,b:3", "nodes: 2 ranks: 7"), HasSubstr("do not spread evenly"));
+}
+
 TEST(Slots, GiveExactlyTheRanksAskedFor) {
   EXPECT_TRUE(rc::check([] {
     v1::JobSpec spec;
