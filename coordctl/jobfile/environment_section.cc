@@ -246,7 +246,10 @@ bool DropEdits(const std::set<std::string>& names, Rules& rules) {
 
 void CollectVariables(const Templates& templates, std::set<std::string>& names) {
   for (const v1::Template& pattern : templates) {
-    for (const v1::Template::Part& part : pattern.parts()) names.insert(part.variable());
+    for (const v1::Template::Part& part : pattern.parts()) {
+      // Python, which is asked for its packages, is looked up in PATH.
+      names.insert(part.fact() == fact::kSitePackages ? "PATH" : part.variable());
+    }
   }
 }
 

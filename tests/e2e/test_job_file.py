@@ -183,6 +183,9 @@ def test_site_packages_is_that_of_the_python_that_the_job_gets(local, tmp):
         tmp / "path.yaml", wanted.replace("\n", "\n  PATH: {prepend: venv/bin}\n", 1)
     )
     assert variables(local, on_path)[0]["SITE"] == expected
+    later = job_file(tmp / "later.yaml", f"{wanted}  PATH: {tmp}/venv/bin:/usr/bin\n")
+    seen = variables(local, later)[0]
+    assert seen["SITE"] != expected and seen["PATH"] == f"{tmp}/venv/bin:/usr/bin"
 
     plain = job_file(tmp / "plain.yaml", wanted)
     command = ["venv/bin/python", "-c", "import os; print(os.environ['SITE'])"]
