@@ -11,6 +11,7 @@
 #include "common/text/display.h"
 #include "coordctl/commands/test_options.h"
 #include "coordctl/output/console.h"
+#include "coordctl/output/report_file.h"
 #include "coordctl/report/check_text.h"
 #include "coordctl/report/topology.h"
 #include "coordctl/session/fetch_topology.h"
@@ -25,12 +26,6 @@ absl::StatusOr<v1::CheckLevel> ParseLevel(const std::string& text) {
   v1::CheckLevel_Parse("CHECK_LEVEL_" + absl::AsciiStrToUpper(text), &level);
   if (level != v1::CHECK_LEVEL_UNSPECIFIED) return level;
   return absl::InvalidArgumentError(absl::StrCat(Quoted(text), " is not quick, standard or full"));
-}
-
-// Before any test, so that a wrong path does not cost a whole check.
-absl::StatusOr<Fd> Create(const std::string& path) {
-  if (path.empty()) return Fd();
-  return OpenFile(path, O_WRONLY | O_CREAT | O_TRUNC, 0666);
 }
 
 int ExitStatus(const v1::CheckReport& report) {
@@ -64,23 +59,21 @@ class Check : public Command {
   }
 
   absl::StatusOr<int> Run(Context& context) override {
-    ASSIGN_OR_RETURN(log_, Create(log_path_));
-    ASSIGN_OR_RETURN(const Fd page, Create(html_path_));
+    RETURN_IF_ERROR(CheckWritable(log_path_));
+    RETURN_IF_ERROR(CheckWritable(html_path_));
     ASSIGN_OR_RETURN(const v1::CheckRequest request, MakeRequest(context));
     const absl::StatusOr<v1::CheckReport> report = Watch(context.session, request);
     if (signal_ != 0) return kExitSignalBase + signal_;
     RETURN_IF_ERROR(report.status());
     Log("\n" + CheckText(*report));
     RETURN_IF_ERROR(context.Report(*report, [&] { return CheckText(*report); }).status());
-    if (page.valid()) {
+    if (!html_path_.empty()) {
       const auto& hosts = request.launch().spec().hosts();
       ASSIGN_OR_RETURN(const v1::ClusterTopology cluster,
                        FetchTopology(context.session, {hosts.begin(), hosts.end()}));
-      RETURN_IF_ERROR(
-          WithContext(WriteAll(page.get(), TopologyPage(cluster, &*report)), html_path_));
-      Say("wrote ", html_path_);
+      RETURN_IF_ERROR(SaveReport(html_path_, TopologyPage(cluster, &*report)));
     }
-    RETURN_IF_ERROR(WithContext(logged_, log_path_));
+    RETURN_IF_ERROR(logged_);
     return ExitStatus(*report);
   }
 
@@ -88,7 +81,7 @@ class Check : public Command {
   absl::StatusOr<v1::CheckRequest> MakeRequest(Context& context) {
     v1::CheckRequest request;
     request.set_level(level_);
-    request.set_every_test(log_.valid());
+    request.set_every_test(!log_path_.empty());
     ASSIGN_OR_RETURN(*request.mutable_sweep(), options_.sweep().Said());
     v1::Sweep shape = request.sweep();
     shape.clear_timeout();
@@ -143,7 +136,14 @@ class Check : public Command {
   }
 
   void Log(absl::string_view text) {
-    if (log_.valid() && logged_.ok()) logged_ = WriteAll(log_.get(), text);
+    if (!log_path_.empty() && logged_.ok()) logged_ = WriteLog(text);
+  }
+
+  absl::Status WriteLog(absl::string_view text) {
+    if (!log_.valid()) {
+      ASSIGN_OR_RETURN(log_, StartReport(log_path_));
+    }
+    return WithContext(WriteAll(log_.get(), text), log_path_);
   }
 
   const Flags* flags_ = nullptr;

@@ -13,6 +13,7 @@
 #include "common/trace/reduce.h"
 #include "coordctl/commands/command.h"
 #include "coordctl/output/console.h"
+#include "coordctl/output/report_file.h"
 #include "coordctl/report/timeline_page.h"
 #include "coordctl/report/timeline_text.h"
 #include "coordctl/traces/job_timeline.h"
@@ -68,13 +69,6 @@ absl::Status CheckIsNoTrace(absl::string_view flag, const std::string& path) {
                                                  "; name the file to write after ", flag));
 }
 
-absl::Status Save(const std::string& path, absl::string_view content) {
-  ASSIGN_OR_RETURN(const Fd file, OpenFile(path, O_WRONLY | O_CREAT | O_TRUNC, 0666));
-  RETURN_IF_ERROR(WithContext(WriteAll(file.get(), content), path));
-  Say("wrote ", path);
-  return absl::OkStatus();
-}
-
 // Whether the user named stages, and no trace has any of them.
 bool MarkersUnused(const v1::MarkerTables& markers, const v1::Timeline& timeline) {
   bool named = false;
@@ -125,6 +119,8 @@ class Timeline : public Command {
       return absl::InvalidArgumentError("--trace-dir goes with --job");
     RETURN_IF_ERROR(CheckIsNoTrace("--html", html_));
     RETURN_IF_ERROR(CheckIsNoTrace("--perfetto", perfetto_));
+    RETURN_IF_ERROR(CheckWritable(html_));
+    RETURN_IF_ERROR(CheckWritable(perfetto_));
     if (job_ != 0) RETURN_IF_ERROR(context.Connect({.job = job_}));
     ASSIGN_OR_RETURN(const v1::Timeline timeline, Load(context.session));
     SayNotes(timeline);
@@ -134,8 +130,8 @@ class Timeline : public Command {
     }
     if (MarkersUnused(options_.markers, timeline))
       Say("no trace has any stage that --markers names");
-    if (!html_.empty()) RETURN_IF_ERROR(Save(html_, TimelinePage(timeline)));
-    if (!perfetto_.empty()) RETURN_IF_ERROR(Save(perfetto_, PerfettoTrace(timeline)));
+    if (!html_.empty()) RETURN_IF_ERROR(SaveReport(html_, TimelinePage(timeline)));
+    if (!perfetto_.empty()) RETURN_IF_ERROR(SaveReport(perfetto_, PerfettoTrace(timeline)));
     return context.Report(timeline, [&] { return TimelineText(timeline); });
   }
 

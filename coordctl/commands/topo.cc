@@ -11,6 +11,7 @@
 #include "common/text/host_list.h"
 #include "coordctl/commands/command.h"
 #include "coordctl/output/console.h"
+#include "coordctl/output/report_file.h"
 #include "coordctl/report/topology.h"
 #include "coordctl/session/fetch_topology.h"
 
@@ -74,9 +75,7 @@ class Topo : public Command {
       for (const std::string& problem : host.problems()) Say(problem);
     }
     if (html_.empty()) return context.Report(cluster, [&] { return TopologyText(cluster); });
-    ASSIGN_OR_RETURN(const Fd page, OpenFile(html_, O_WRONLY | O_CREAT | O_TRUNC, 0666));
-    RETURN_IF_ERROR(WithContext(WriteAll(page.get(), TopologyPage(cluster)), html_));
-    Say("wrote ", html_);
+    RETURN_IF_ERROR(SaveReport(html_, TopologyPage(cluster)));
     return context.Report(cluster, [] { return ""; });
   }
 

@@ -270,6 +270,25 @@ def test_a_check_holds_its_cards_until_its_caller_leaves(empty_cluster, pids):
     assert not any(Path("/proc", pid.name).exists() for pid in pids.iterdir())
 
 
+def test_earlier_reports_stay_until_there_are_new_ones(local, tmp, pids):
+    page, log, old = tmp / "page.html", tmp / "log", "old" * 100_000
+    page.write_text(old)
+    log.write_text(old)
+    words = ["check", "--cards", "none", "--html", page, "--log", log]
+    for slip in ["--framework", "mpi"], ["--hosts", "n9"], ["--html", "new.html", "--hosts", "n9"]:
+        assert local.run(*words, *slip).code == 2
+        assert [page.read_text(), log.read_text()].count(old) == 2
+    assert not (tmp / "new.html").exists()
+
+    process = local.start(*words, "--", "sh", "-c", f"touch {pids}/$$; exec sleep 600")
+    wait_until(lambda: list(pids.iterdir()), "the test runs")
+    process.send_signal(signal.SIGINT)
+    assert finish(process).code == 130 and page.stat().st_size == len(old)
+
+    local.ok(*words, "--", "true")
+    assert "<html" in page.read_text() and "oldold" not in page.read_text() + log.read_text()
+
+
 def test_nothing_outlives_an_interrupted_check_without_a_cluster(local, pids):
     test = ["sh", "-c", f"touch {pids}/$$; exec sleep 600"]
     process = local.start("check", "--cards", "none", "--", *test)
