@@ -145,7 +145,10 @@ Parts MeasureTasks(int row, const Cuts& cuts, v1::Timeline::Rank& rank) {
     Interval known = work;
     const auto cut = std::ranges::find_if(cuts, [&](const Cut& c) { return c.Holds(work.first); });
     if (cut != cuts.end()) known.second = std::clamp(cut->passes_end, work.first, work.second);
-    if (!passes.empty()) whole = Plus(whole, known.second - known.first);
+    if (!passes.empty()) {
+      whole = Plus(whole, known.second - known.first);
+      rank.set_bubble_known(true);
+    }
     part.busy = Covered(std::move(passes), known);
     busy = Plus(busy, part.busy);
     if (rank.tasks().empty()) break;
@@ -247,8 +250,7 @@ void BlameRun(Parts run, std::map<int, v1::Timeline::Straggler>& stragglers) {
 }
 
 // `parts` is sorted by start.
-void AddStage(const std::string& name, const Parts& parts, int64_t job_time,
-              v1::Timeline& timeline) {
+void AddStage(const std::string& name, const Parts& parts, v1::Timeline& timeline) {
   v1::Timeline::Stage& stage = *timeline.add_stages();
   stage.set_name(name);
   stage.set_stage_type(parts[0].task->stage_type());
@@ -265,7 +267,7 @@ void AddStage(const std::string& name, const Parts& parts, int64_t job_time,
   }
   stage.set_ranks(rows.size());
   stage.set_wall_ns(Covered(std::move(times)));
-  stage.set_share(Share(stage.wall_ns(), job_time));
+  stage.set_share(Share(stage.wall_ns(), timeline.job_time_ns()));
   stage.set_mean_ns(total / std::ssize(parts));
 
   std::map<int, v1::Timeline::Straggler> stragglers;
@@ -284,21 +286,20 @@ void AddStage(const std::string& name, const Parts& parts, int64_t job_time,
   }
 }
 
-// Returns the job's time.
-int64_t SetIdleTimes(const std::vector<Interval>& recorded, const std::vector<Cuts>& cuts,
-                     v1::Timeline& timeline) {
+void SetJobAndIdleTimes(const std::vector<Interval>& recorded, const std::vector<Cuts>& cuts,
+                        v1::Timeline& timeline) {
   Interval window = {INT64_MAX, INT64_MIN};
   for (const v1::Timeline::Rank& rank : timeline.ranks()) {
     for (const auto& [start, end] : WorkOf(rank)) {
       window = {std::min(window.first, start), std::max(window.second, end)};
     }
   }
-  const int64_t job_time = Covered(recorded, window);
+  timeline.set_job_time_ns(Covered(recorded, window));
   for (int row = 0; row < timeline.ranks_size(); ++row) {
     v1::Timeline::Rank& rank = *timeline.mutable_ranks(row);
     std::vector<Interval> work = WorkOf(rank);
     if (work.empty()) continue;
-    int64_t known = job_time;
+    int64_t known = timeline.job_time_ns();
     for (const Cut& cut : cuts[row]) {
       known -= Covered(recorded, {std::max(cut.tasks_end, window.first),
                                   std::min(cut.turn.second, window.second)});
@@ -306,7 +307,6 @@ int64_t SetIdleTimes(const std::vector<Interval>& recorded, const std::vector<Cu
     rank.set_idle_ns(std::max<int64_t>(0, known - Covered(std::move(work))));
     rank.set_idle_share(Share(rank.idle_ns(), known));
   }
-  return job_time;
 }
 
 }  // namespace
@@ -318,7 +318,7 @@ void Analyse(const std::vector<RankSource>& sources, v1::Timeline& timeline) {
     for (const RankSource::File& file : source.files) recorded.push_back(file.time);
   }
   std::ranges::sort(recorded);  // Once, and not for each cut.
-  const int64_t job_time = SetIdleTimes(recorded, cuts, timeline);
+  SetJobAndIdleTimes(recorded, cuts, timeline);
   Parts all;
   std::set<std::string> workers_types;
   for (int row = 0; row < timeline.ranks_size(); ++row) {
@@ -343,7 +343,7 @@ void Analyse(const std::vector<RankSource>& sources, v1::Timeline& timeline) {
     if (!stages.contains(name)) names.push_back(name);
     stages[name].push_back(part);
   }
-  for (const std::string& name : names) AddStage(name, stages[name], job_time, timeline);
+  for (const std::string& name : names) AddStage(name, stages[name], timeline);
 }
 
 }  // namespace coord::trace

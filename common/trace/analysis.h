@@ -20,8 +20,8 @@ struct RankSource {
   bool is_driver = false;
 };
 
-// Fills in the stages and stage types, and each rank's idle and bubble time. `sources` has an entry
-// for each rank.
+// Fills in the job's time, the stages and stage types, and each rank's idle and bubble time.
+// `sources` has an entry for each rank.
 void Analyse(const std::vector<RankSource>& sources, v1::Timeline& timeline);
 
 }  // namespace coord::trace

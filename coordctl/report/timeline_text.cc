@@ -50,8 +50,8 @@ std::string Heading(const v1::Timeline& timeline) {
   hosts.erase("");
   return absl::StrCat("Framework ", Printable(timeline.framework()), ", back end ",
                       Printable(timeline.backend()), ": ", Count(timeline.ranks_size(), "rank"),
-                      hosts.empty() ? "" : " on " + Count(hosts.size(), "host"), ", ",
-                      Time(timeline.max_time_ns() - timeline.min_time_ns()), " (",
+                      hosts.empty() ? "" : " on " + Count(hosts.size(), "host"),
+                      timeline.job_time_ns() == 0 ? "" : ", " + Time(timeline.job_time_ns()), " (",
                       Count(timeline.files(), "file"), ", ", FormatBytes(timeline.bytes()), ", ",
                       Count(timeline.spans(), "span"), ")\n");
 }
@@ -90,12 +90,12 @@ std::string Ranks(const v1::Timeline& timeline) {
     const v1::Timeline::Rank& rank = timeline.ranks(row);
     const auto forwards =
         std::ranges::count(rank.micro_batches(), v1::MicroBatch::FORWARD, &v1::MicroBatch::kind);
-    const bool has_passes = !rank.micro_batches().empty();
+    const bool has_work = !rank.tasks().empty() || !rank.micro_batches().empty();
     rows.push_back({rank.host().empty() ? "-" : rank.host(), MarkedLabel(rank),
                     absl::StrCat(rank.tasks_size()), absl::StrCat(forwards),
                     absl::StrCat(rank.micro_batches_size() - forwards),
-                    has_passes || !rank.tasks().empty() ? Percent(rank.idle_share()) : "-",
-                    has_passes ? Percent(rank.bubble_share()) : "-"});
+                    has_work ? Percent(rank.idle_share()) : "-",
+                    rank.bubble_known() ? Percent(rank.bubble_share()) : "-"});
   }
   std::string text = FormatTable(std::move(rows));
   if (std::ssize(shown) < timeline.ranks_size()) {

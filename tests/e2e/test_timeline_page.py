@@ -178,6 +178,33 @@ def test_times_are_exact_however_far_apart(show, tmp_path):
     assert f"at {BASE + 123} ns" in tip and f"({2**53 + 1:,} ns)" in tip
 
 
+def test_the_page_and_the_text_give_the_same_figures(show, tmp_path):
+    def trace(name, rank, *spans):
+        spans = [(name, start * MS, length * MS) for name, start, length in spans]
+        return write_trace(tmp_path / f"t/{name}.json", spans, rank)
+
+    def text(path):
+        return subprocess.check_output([BIN / "coordctl", "timeline", path], text=True)
+
+    # Nothing recorded 200 to 300 ms, and the job's time ends at 400 ms.
+    trace("first", 0, ("gemm", 0, 10), ("update_actor", 100, 100))
+    trace("second", 0, ("update_actor", 300, 100), ("gemm", 400, 50))
+    trace("taskless", 1, ("forward-compute", 100, 20), ("backward-compute", 160, 40))
+    workless = trace("workless", 2, ("gemm", 100, 50))
+    lines = text(tmp_path / "t").splitlines()
+    page = show(tmp_path / "t")
+    assert "3 ranks, 200ms (" in lines[0] and page.text("#summary").endswith("3 ranks · 200 ms")
+    shares = [["0%", "-"], ["50%", "40%"], ["-", "-"]]
+    assert [line.split()[-2:] for line in lines[-3:]] == shares
+    page.settle()
+    cells = "[...e.querySelectorAll('i')].map((i) => i.textContent || '-')"
+    assert page.browser.each("#labels [aria-level='2']", cells) == shares
+    assert "Idle between stages: 25%" in page.text("#findings")
+
+    assert "1 rank (" in text(workless) and show(workless).text("#summary") == "1 rank"
+    assert page.text("main") == "No stage, step or pass is marked; --markers FILE adds names."
+
+
 def test_it_says_where_micro_batches_cannot_be_told_apart(show, tmp_path):
     passes = [(FORWARD, 1, 9), (FORWARD, 11, 9), (BACKWARD, 21, 9), (BACKWARD, 31, 9)]
     spans = [

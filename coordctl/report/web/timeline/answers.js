@@ -34,6 +34,9 @@ function bullet(level, children) {
  * @param {Show} show
  */
 function stragglerFindings({ heldUp, ranks }, show) {
+  if (!ranks.some((rank) => rank.hasWork)) {
+    return [bullet("warning", ["No stage, step or pass is marked; --markers FILE adds names."])];
+  }
   const found = heldUp.map((stage) => ({ stage, ...stage.straggler }));
   found.sort((a, b) => Number(b.cost_ns ?? 0) - Number(a.cost_ns ?? 0));
   if (found.length === 0 && ranks.length > 1) {

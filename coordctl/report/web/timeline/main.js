@@ -13,18 +13,18 @@ const FEW_RANKS = 8;
 const SOME_RANKS = 32;
 
 /** @param {Model} model */
-function summaryLine({ summary, hosts, ranks, length }) {
+function summaryLine({ summary, hosts, ranks }) {
   const named = hosts.filter((host) => host.name).length;
   return joinFilled([
     ...[summary.framework, summary.backend].filter((name) => name !== "unknown"),
     named > 0 && count(named, "host"),
     count(ranks.length, "rank"),
-    ranks.length > 0 && formatTime(length),
+    summary.job_time_ns && formatTime(summary.job_time_ns),
   ]);
 }
 
 /** @param {Model} model */
-function startPage(model) {
+function startChart(model) {
   const chart = new Chart(model);
   const search = byId("search", HTMLInputElement);
 
@@ -84,10 +84,20 @@ function startPage(model) {
 
   listenToPointer(chart);
   listenToKeys(chart);
-  byId("summary", HTMLElement).append(summaryLine(model));
-  document.title = "coord timeline";
   const { length: size } = model.ranks;
   chart.openTo(size <= FEW_RANKS ? 3 : size <= SOME_RANKS ? 2 : 1);
+}
+
+/** @param {Model} model */
+function startPage(model) {
+  document.title = "coord timeline";
+  byId("summary", HTMLElement).append(summaryLine(model));
+  if (model.ranks.some((rank) => rank.hasWork)) {
+    startChart(model);
+  } else {
+    showAnswers(model, () => {});
+    for (const id of ["orders", "search", "chart", "keys"]) byId(id, HTMLElement).hidden = true;
+  }
 }
 
 startPage(new Model(/** @type {import("./model.js").PageData} */ (pageData())));

@@ -14,9 +14,10 @@
  *   data_lost?: boolean}} Note
  * @typedef {{host?: string, rank?: number, label?: string, files?: string[], idle_ns?: string,
  *   idle_share?: number, bubble_ns?: string, bubble_share?: number, clock_offset_ns?: string,
- *   clock_uncertainty_ns?: string, cut_off?: boolean}} RankFacts
+ *   clock_uncertainty_ns?: string, cut_off?: boolean, bubble_known?: boolean}} RankFacts
  * @typedef {{framework?: string, backend?: string, stage_types?: string[], ranks?: RankFacts[],
- *   stages?: Stage[], notes?: Note[], files?: number, bytes?: string}} Summary
+ *   stages?: Stage[], notes?: Note[], files?: number, bytes?: string,
+ *   job_time_ns?: string}} Summary
  */
 /**
  * @typedef {object} PageData
@@ -78,8 +79,7 @@ export class Rank {
       this.batches.owners[i] = inside ? task : -1;
       this.batches.types[i] = inside ? this.tasks.types[task] : -1;
     });
-    /** Only a task with micro-batches can have one. */
-    this.hasBubble = this.batches.owners.some((task) => task >= 0);
+    this.hasWork = this.tasks.kinds.length + this.batches.kinds.length > 0;
   }
 }
 

@@ -47,12 +47,14 @@ export function rankName(rank) {
 }
 
 /**
- * The mean over some ranks.
+ * The mean over those of some ranks that have the figure.
  * @param {import("./model.js").Rank[]} ranks
  * @param {"idle_share" | "bubble_share"} share
  */
 export function meanShare(ranks, share) {
-  const known = ranks.filter((rank) => share === "idle_share" || rank.hasBubble);
+  const known = ranks.filter(({ hasWork, facts }) =>
+    share === "idle_share" ? hasWork : facts.bubble_known,
+  );
   if (known.length === 0) return undefined;
   return known.reduce((sum, rank) => sum + (rank.facts[share] ?? 0), 0) / known.length;
 }
@@ -70,13 +72,14 @@ function clockWords({ clock_offset_ns: offset, clock_uncertainty_ns: uncertainty
  */
 export function describeHost(host) {
   const late = host.ranks.filter((rank) => rank.lateIn.size > 0).map((rank) => rank.label);
+  const idle = meanShare(host.ranks, "idle_share");
   const bubble = meanShare(host.ranks, "bubble_share");
   return {
     title: hostName(host),
     facts: [
       ["Ranks", String(host.ranks.length)],
       ["Stragglers", late.join(", ")],
-      ["Mean idle", percent(meanShare(host.ranks, "idle_share"))],
+      ["Mean idle", idle !== undefined && percent(idle)],
       ["Mean bubble", bubble !== undefined && percent(bubble)],
       ["Clock", clockWords(host.ranks[0].facts)],
     ],
@@ -90,13 +93,15 @@ export function describeHost(host) {
 export function describeRank(rank) {
   const { facts } = rank;
   const files = facts.files ?? [];
+  const idle = `${percent(facts.idle_share)}: ${formatTime(facts.idle_ns)}`;
   const bubble = `${percent(facts.bubble_share)}: ${formatTime(facts.bubble_ns)}`;
+  const within = rank.tasks.kinds.length > 0 ? "in a stage, but " : "";
   return {
     title: rankName(rank),
     facts: [
       ["Straggler of", [...rank.lateIn].map((stage) => stage?.name).join(", ")],
-      ["Idle", `${percent(facts.idle_share)}: ${formatTime(facts.idle_ns)} in no stage`],
-      ["Bubble", rank.hasBubble && `${bubble} in a stage, but in no micro-batch`],
+      ["Idle", rank.hasWork && `${idle} in no stage`],
+      ["Bubble", facts.bubble_known && `${bubble} ${within}in no micro-batch`],
       ["Clock", clockWords(facts)],
       ["From", joinFilled([...files.slice(0, 3), files.length > 3 && "…"], "\n")],
     ],
