@@ -6,6 +6,7 @@
 #include <set>
 #include <string>
 
+#include "absl/types/span.h"
 #include "common/trace/markers.h"
 
 namespace coord::trace {
@@ -40,19 +41,43 @@ double Share(int64_t part, int64_t whole) {
   return whole > 0 ? std::min(1.0, static_cast<double>(part) / static_cast<double>(whole)) : 0;
 }
 
-// How much of `window` any of `intervals` covers.
-int64_t Covered(std::vector<Interval> intervals, Interval window = {INT64_MIN, INT64_MAX}) {
-  std::ranges::sort(intervals);
-  int64_t covered = 0;
-  for (const auto& [start, end] : intervals) {
-    const int64_t from = std::max(start, window.first);
-    const int64_t to = std::min(end, window.second);
-    if (to <= from) continue;
-    covered += to - from;
-    window.first = to;
+// The time that any of some intervals covers.
+class Coverage {
+ public:
+  explicit Coverage(std::vector<Interval> intervals) {
+    std::ranges::sort(intervals);
+    int64_t reached = INT64_MIN;
+    for (const auto& [start, end] : intervals) {
+      const int64_t from = std::max(start, reached);
+      if (end <= from) continue;
+      pieces_.push_back({from, end, total_});
+      total_ += end - from;
+      reached = end;
+    }
   }
-  return covered;
-}
+
+  int64_t total() const { return total_; }
+
+  int64_t Within(Interval window) const {
+    return std::max<int64_t>(0, Before(window.second) - Before(window.first));
+  }
+
+ private:
+  struct Piece {
+    int64_t start;
+    int64_t end;
+    int64_t covered_before;
+  };
+
+  int64_t Before(int64_t time) const {
+    const auto piece = std::ranges::upper_bound(pieces_, time, {}, &Piece::end);
+    if (piece == pieces_.end()) return total_;
+    return piece->covered_before + (std::max(time, piece->start) - piece->start);
+  }
+
+  std::vector<Piece> pieces_;  // In order, and none overlaps another.
+  int64_t total_ = 0;
+};
 
 template <typename Timed>
 Interval TimeOf(const Timed& timed) {
@@ -75,10 +100,26 @@ struct Cut {
   Interval turn;           // From its start to that of the rank's next file.
   int64_t tasks_end = 0;   // Up to when it shows every task,
   int64_t passes_end = 0;  // and every micro-batch.
-
-  bool Holds(int64_t time) const { return turn.first <= time && time < turn.second; }
 };
-using Cuts = std::vector<Cut>;
+using Cuts = std::vector<Cut>;  // By time.
+
+const Cut* CutAt(const Cuts& cuts, int64_t time) {
+  const auto cut =
+      std::ranges::partition_point(cuts, [time](const Cut& c) { return c.turn.second <= time; });
+  return cut != cuts.end() && cut->turn.first <= time ? &*cut : nullptr;
+}
+
+// Those that start within `turn`, of `items` that are sorted by start.
+template <typename Timed>
+absl::Span<const Timed* const> StartingIn(const google::protobuf::RepeatedPtrField<Timed>& items,
+                                          Interval turn) {
+  const absl::Span<const Timed* const> all(items.data(), items.size());
+  const auto index = [all](int64_t time) -> size_t {
+    return std::ranges::lower_bound(all, time, {}, &Timed::start_ns) - all.begin();
+  };
+  return all.first(index(turn.second)).subspan(index(turn.first));
+}
+
 using PassStarts = std::map<v1::MicroBatch::Kind, std::vector<int64_t>>;
 
 PassStarts SortedPassStarts(const v1::Timeline& timeline) {
@@ -92,16 +133,16 @@ PassStarts SortedPassStarts(const v1::Timeline& timeline) {
 
 Cut MeasureCut(const v1::Timeline::Rank& rank, Interval turn, const PassStarts& starts) {
   Cut cut = {turn, turn.first, INT64_MAX};
-  for (const v1::StageTask& task : rank.tasks()) {
-    if (cut.Holds(task.start_ns())) cut.tasks_end = std::max(cut.tasks_end, TimeOf(task).second);
+  for (const v1::StageTask* task : StartingIn(rank.tasks(), turn)) {
+    cut.tasks_end = std::max(cut.tasks_end, TimeOf(*task).second);
   }
   // Profilers write one thread after another, so forwards and backwards may stop at different
   // times. A kind that the file lacks is missed from when any rank has one.
   for (const auto& [kind, times] : starts) {
     const auto first = std::ranges::lower_bound(times, turn.first);
     int64_t end = first == times.end() ? INT64_MAX : *first;
-    for (const v1::MicroBatch& batch : rank.micro_batches()) {
-      if (batch.kind() == kind && cut.Holds(batch.start_ns())) end = TimeOf(batch).second;
+    for (const v1::MicroBatch* batch : StartingIn(rank.micro_batches(), turn)) {
+      if (batch->kind() == kind) end = TimeOf(*batch).second;
     }
     cut.passes_end = std::min(cut.passes_end, end);
   }
@@ -114,12 +155,13 @@ std::vector<Cuts> FindCuts(const std::vector<RankSource>& sources, const v1::Tim
   if (std::ranges::none_of(timeline.ranks(), &v1::Timeline::Rank::cut_off)) return cuts;
   const PassStarts starts = SortedPassStarts(timeline);
   for (int row = 0; row < timeline.ranks_size(); ++row) {
-    for (const RankSource::File& file : sources[row].files) {
-      if (!file.cut_off) continue;
-      Interval turn = {file.time.first, INT64_MAX};
-      for (const RankSource::File& other : sources[row].files) {
-        if (other.time.first > turn.first) turn.second = std::min(turn.second, other.time.first);
-      }
+    std::map<int64_t, bool> cut_by_start;
+    for (const RankSource::File& file : sources[row].files)
+      cut_by_start[file.time.first] |= file.cut_off;
+    for (const auto& [start, cut_off] : cut_by_start) {
+      if (!cut_off) continue;
+      const auto next = cut_by_start.upper_bound(start);
+      const Interval turn = {start, next == cut_by_start.end() ? INT64_MAX : next->first};
       cuts[row].push_back(MeasureCut(timeline.ranks(row), turn, starts));
     }
   }
@@ -143,17 +185,17 @@ Parts MeasureTasks(int row, const Cuts& cuts, v1::Timeline::Rank& rank) {
       part.pipelined |= std::exchange(after_backward, backward) && backward;
     }
     Interval known = work;
-    const auto cut = std::ranges::find_if(cuts, [&](const Cut& c) { return c.Holds(work.first); });
-    if (cut != cuts.end()) known.second = std::clamp(cut->passes_end, work.first, work.second);
+    const Cut* cut = CutAt(cuts, work.first);
+    if (cut != nullptr) known.second = std::clamp(cut->passes_end, work.first, work.second);
     if (!passes.empty()) {
       whole = Plus(whole, known.second - known.first);
       rank.set_bubble_known(true);
     }
-    part.busy = Covered(std::move(passes), known);
+    part.busy = Coverage(std::move(passes)).Within(known);
     busy = Plus(busy, part.busy);
     if (rank.tasks().empty()) break;
     part.task = &rank.tasks(static_cast<int>(parts.size()));
-    part.cut = cut != cuts.end() && (part.task->from_path() || cut->passes_end <= work.second);
+    part.cut = cut != nullptr && (part.task->from_path() || cut->passes_end <= work.second);
     parts.push_back(part);
   }
   rank.set_bubble_ns(whole - busy);
@@ -266,7 +308,7 @@ void AddStage(const std::string& name, const Parts& parts, v1::Timeline& timelin
     stage.set_max_ns(std::max(stage.max_ns(), part.duration()));
   }
   stage.set_ranks(rows.size());
-  stage.set_wall_ns(Covered(std::move(times)));
+  stage.set_wall_ns(Coverage(std::move(times)).total());
   stage.set_share(Share(stage.wall_ns(), timeline.job_time_ns()));
   stage.set_mean_ns(total / std::ssize(parts));
 
@@ -286,7 +328,7 @@ void AddStage(const std::string& name, const Parts& parts, v1::Timeline& timelin
   }
 }
 
-void SetJobAndIdleTimes(const std::vector<Interval>& recorded, const std::vector<Cuts>& cuts,
+void SetJobAndIdleTimes(const Coverage& recorded, const std::vector<Cuts>& cuts,
                         v1::Timeline& timeline) {
   Interval window = {INT64_MAX, INT64_MIN};
   for (const v1::Timeline::Rank& rank : timeline.ranks()) {
@@ -294,17 +336,17 @@ void SetJobAndIdleTimes(const std::vector<Interval>& recorded, const std::vector
       window = {std::min(window.first, start), std::max(window.second, end)};
     }
   }
-  timeline.set_job_time_ns(Covered(recorded, window));
+  timeline.set_job_time_ns(recorded.Within(window));
   for (int row = 0; row < timeline.ranks_size(); ++row) {
     v1::Timeline::Rank& rank = *timeline.mutable_ranks(row);
     std::vector<Interval> work = WorkOf(rank);
     if (work.empty()) continue;
     int64_t known = timeline.job_time_ns();
     for (const Cut& cut : cuts[row]) {
-      known -= Covered(recorded, {std::max(cut.tasks_end, window.first),
-                                  std::min(cut.turn.second, window.second)});
+      known -= recorded.Within(
+          {std::max(cut.tasks_end, window.first), std::min(cut.turn.second, window.second)});
     }
-    rank.set_idle_ns(std::max<int64_t>(0, known - Covered(std::move(work))));
+    rank.set_idle_ns(std::max<int64_t>(0, known - Coverage(std::move(work)).total()));
     rank.set_idle_share(Share(rank.idle_ns(), known));
   }
 }
@@ -317,8 +359,7 @@ void Analyse(const std::vector<RankSource>& sources, v1::Timeline& timeline) {
   for (const RankSource& source : sources) {
     for (const RankSource::File& file : source.files) recorded.push_back(file.time);
   }
-  std::ranges::sort(recorded);  // Once, and not for each cut.
-  SetJobAndIdleTimes(recorded, cuts, timeline);
+  SetJobAndIdleTimes(Coverage(std::move(recorded)), cuts, timeline);
   Parts all;
   std::set<std::string> workers_types;
   for (int row = 0; row < timeline.ranks_size(); ++row) {

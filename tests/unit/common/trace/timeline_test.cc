@@ -268,6 +268,15 @@ TEST(Analysis, CountsIdleTimeAgainFromTheFileAfterACutOne) {
   EXPECT_DOUBLE_EQ(timeline.ranks(1).idle_share(), 0.5);
 }
 
+TEST(Analysis, TakesOnlyRecordedTimeOffForEachCut) {
+  const v1::Timeline timeline = Load(
+      {Trace({X("update_actor", 0, 40)}), Trace({X("update_actor", 60, 100)}),
+       CutTrace({X("compute_values", 70, 80)}, 1), CutTrace({X("compute_values", 10, 20)}, 1)});
+  EXPECT_EQ(timeline.job_time_ns(), 80 * kMs);
+  EXPECT_EQ(timeline.ranks(1).idle_ns(), 10 * kMs);
+  EXPECT_DOUBLE_EQ(timeline.ranks(1).idle_share(), 1.0 / 3);
+}
+
 TEST(Analysis, BlamesNoRankForWhatACutLost) {
   const Events events = {X("update_actor", 0, 40), X("forward-compute", 0, 10),
                          X("forward-compute", 10, 20), X("backward-compute", 20, 30),
