@@ -77,7 +77,7 @@ struct RoleNames {
   uint8_t backends = 0;
 };
 
-// Of two prefixes that match, the later wins.
+// Of two names that match, the later wins.
 constexpr RoleNames kRoles[] = {
     {Role::kStep, "ProfilerStep#*"},
     {Role::kMicroBatch, "micro_batch*"},
@@ -93,10 +93,10 @@ constexpr RoleNames kRoles[] = {
     {Role::kNone, "megatron.core.*|megatron_value_worker/*|_VocabParallelCrossEntropy", kMegatron},
     {Role::kModelOp, "LinearWithGradAccumulationAndAsyncCommunication", kMegatron},
     {Role::kAutograd, "autograd::engine::evaluate_function*"},
-    {Role::kSeed, "aten::ones_like"},
     {Role::kTransfer, "c10d::send|c10d::recv_|c10d::recv_any_source_"},
     {Role::kOptimizer, "Optimizer.step#*"},
     {Role::kOp, "aten::*"},
+    {Role::kSeed, "aten::ones_like"},
     {Role::kModelOp,
      "aten::linear|aten::matmul|aten::mm|aten::addmm|aten::bmm|aten::baddbmm|aten::einsum|"
      "aten::convolution|aten::embedding|aten::embedding_bag|aten::layer_norm|aten::rms_norm|"
@@ -168,12 +168,23 @@ Markers::Markers(const v1::MarkerTables& own) {
       AddStage(absl::StrCat(worker, operation), {"", type, "NeMo-RL"}, backends);
     }
   }
-  for (const v1::MarkerTable& table : own.tables()) {
-    for (const v1::MarkerTable::Stage& stage : table.stages()) {
-      AddStage(stage.name(), {"", stage.stage_type(), table.framework()});
+  // Whole names last, so that the user's own patterns do not swallow them.
+  for (const bool patterns : {true, false}) {
+    const auto is_due = [patterns](const std::string& name) {
+      return name.ends_with('*') == patterns;
+    };
+    for (const v1::MarkerTable& table : own.tables()) {
+      for (const v1::MarkerTable::Stage& stage : table.stages()) {
+        if (is_due(stage.name()))
+          AddStage(stage.name(), {"", stage.stage_type(), table.framework()});
+      }
+      for (const std::string& name : table.forward()) {
+        if (is_due(name)) Add(name, {Role::kForward});
+      }
+      for (const std::string& name : table.backward()) {
+        if (is_due(name)) Add(name, {Role::kBackward});
+      }
     }
-    for (const std::string& name : table.forward()) Add(name, {Role::kForward});
-    for (const std::string& name : table.backward()) Add(name, {Role::kBackward});
   }
 }
 
@@ -187,8 +198,7 @@ void Markers::Add(absl::string_view pattern, Meaning meaning) {
   if (pattern.empty()) return;
   prefixes_[static_cast<uint8_t>(pattern[0])].emplace_back(pattern, meaning);
   for (auto& [name, known] : names_) {
-    if (meaning.role != Role::kStage || !absl::StartsWith(name, pattern)) continue;
-    known = {meaning.role, known.backends, meaning.number};
+    if (absl::StartsWith(name, pattern)) known = {meaning.role, known.backends, meaning.number};
   }
 }
 

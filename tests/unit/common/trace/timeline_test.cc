@@ -125,6 +125,16 @@ TEST(Markers, ComeFromOurOwnForm) {
   EXPECT_EQ(PassesOf(events, markers), "F1-2 B3-4 B4-5");
 }
 
+TEST(Markers, OfTheUserWinOverBuiltInNamesButNotOverTheirOwn) {
+  const Markers markers(test::Proto<v1::MarkerTables>(R"(tables {
+      stages { name: "compute_all" stage_type: "Actor" }
+      forward: "compute_*" backward: "TransformerL*" })"));
+  EXPECT_EQ(markers.Find("compute_values").role, Role::kForward);
+  EXPECT_EQ(markers.Find("TransformerLayer").role, Role::kBackward);
+  EXPECT_EQ(markers.Find("compute_all").role, Role::kStage);
+  EXPECT_EQ(markers.Find("aten::ones_like").role, Role::kSeed);
+}
+
 TEST(Markers, AreRefusedWithTheReason) {
   for (const auto& [json, reason] : std::vector<std::pair<const char*, const char*>>{
            {"{}", "neither"},
