@@ -117,6 +117,8 @@ class Timeline : public Command {
       return absl::InvalidArgumentError("name some traces or their folder, or else give --job");
     if (job_ == 0 && !trace_directory_.empty())
       return absl::InvalidArgumentError("--trace-dir goes with --job");
+    if (job_ != 0 && options_.threads != 0)
+      return absl::InvalidArgumentError("--threads cannot go with --job: the nodes do the reading");
     RETURN_IF_ERROR(CheckIsNoTrace("--html", html_));
     RETURN_IF_ERROR(CheckIsNoTrace("--perfetto", perfetto_));
     RETURN_IF_ERROR(CheckWritable(html_));

@@ -187,6 +187,10 @@ def test_clock_offsets_are_measured_and_taken_off_even_after_a_jump(empty_cluste
 
 def test_misuse_is_named(cluster):
     assert "there is no job 9" in cluster.run("timeline", "--job", 9).err
-    for words in ["--job", 1, "a.json"], ["--trace-dir", "d", "a.json"]:
+    for words in (
+        ["--job", 1, "a.json"],
+        ["--trace-dir", "d", "a.json"],
+        ["--job", 1, "--threads", 2],
+    ):
         result = cluster.run("timeline", *words)
         assert result.code == 2 and "--job" in result.err
