@@ -49,7 +49,8 @@ class Check : public Command {
     context.DeclareFormat(flags);
     flags.SetFooter(
         "Idle cards are tested with NCCL or HCCL, and hosts without cards with Gloo. What proves\n"
-        "faulty is quarantined, unless the tests run as you: with -e, -f or a TEST of your own.\n"
+        "faulty is quarantined, unless the tests run as you: with -e, -f, --unset, --upload,\n"
+        "--chdir or a TEST of your own.\n"
         "The exit status is 1 after a finding, and 2 if the tests could not be run.\n\n"
         "Examples:\n"
         "  coordctl check\n"
