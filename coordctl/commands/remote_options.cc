@@ -38,7 +38,7 @@ absl::StatusOr<std::string> ParseAgentDirectory(const std::string& text) {
 absl::Status KeepToThisHost(v1::JobSpec& spec) {
   const std::string own = LocalNodeName();
   for (std::string& name : *spec.mutable_hosts()) {
-    if (name == "localhost" && spec.hosts_size() == 1) name = own;
+    if (name == "localhost") name = own;
     if (name == own) continue;
     return absl::NotFoundError(absl::StrCat("there is no node named ", name, ", only ", own,
                                             "; to reach other hosts without a cluster, add --ssh"));

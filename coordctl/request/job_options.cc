@@ -244,10 +244,6 @@ absl::StatusOr<v1::LaunchRequest> JobOptions::MakeRequest(
   request.mutable_spec()->mutable_labels()->insert(labels_.begin(), labels_.end());
   RETURN_IF_ERROR(hccl_.Complete(request));
 
-  for (std::string& host : *request.mutable_spec()->mutable_hosts()) {
-    if (stays_on_this_host && host == "localhost") host = HostName();
-  }
-
   v1::Program& program = *request.mutable_program();
   program.mutable_arguments()->Add(command_.begin(), command_.end());
   program.set_on_failure(on_failure_);
