@@ -36,9 +36,6 @@ const LazyRE2 kReplica = {R"(agent_loop_rollout_replica_(\d+))"};
 const LazyRE2 kRank = {R"((?i)(?:^|[^a-z])rank[-_ =]?(\d+))"};
 const LazyRE2 kStageEnd = {R"((.+?)_(?:step|rank)_?\d)"};
 
-bool IsAscendDatabase(const std::string& name) { return RE2::FullMatch(name, *kAscendDatabase); }
-bool IsTraceView(const std::string& name) { return absl::StartsWith(name, "trace_view.json"); }
-
 bool IsAscendRawData(const std::string& name) {
   return name == "FRAMEWORK" || absl::StartsWith(name, "PROF_");
 }
@@ -176,6 +173,9 @@ int32_t StageInFileName(const std::string& name, const Markers& markers) {
 }
 
 }  // namespace
+
+bool IsAscendDatabase(const std::string& name) { return RE2::FullMatch(name, *kAscendDatabase); }
+bool IsTraceView(const std::string& name) { return absl::StartsWith(name, "trace_view.json"); }
 
 std::vector<FoundFile> FindTraceFiles(absl::Span<const std::string> paths, const Search& search) {
   Finder finder(search);

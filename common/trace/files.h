@@ -29,6 +29,10 @@ struct Search {
 // Each file once, however many links lead to it, in natural order within each folder.
 std::vector<FoundFile> FindTraceFiles(absl::Span<const std::string> paths, const Search& search);
 
+// By a file's name alone. Ascend's profiler writes both of these for one run, side by side.
+bool IsAscendDatabase(const std::string& name);
+bool IsTraceView(const std::string& name);
+
 // For what a trace does not say itself.
 struct PathFacts {
   int32_t rank = -1;

@@ -204,10 +204,10 @@ void ReplaceBadDatabases(absl::Span<const FoundFile> files, const Markers& marke
     const std::string& path = files[index].path;
     const std::string folder = path.substr(0, path.rfind('/') + 1);
     const std::string name = path.substr(folder.size());
-    const bool is_database = absl::StartsWith(name, "ascend_") && absl::StrContains(name, ".db");
+    const bool is_database = IsAscendDatabase(name);
     if (is_database && results[index].files().empty()) {
       if (!files[index].named) bad.emplace(folder, index);
-    } else if (is_database || absl::StartsWith(name, "trace_view.json")) {
+    } else if (is_database || IsTraceView(name)) {
       served.insert(folder);
     }
   }

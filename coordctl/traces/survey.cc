@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "common/job/plan.h"
 #include "common/text/display.h"
+#include "common/trace/files.h"
 #include "common/trace/timeline.h"
 
 namespace coord::cli {
@@ -104,10 +105,12 @@ void TraceSurvey::AddResults(size_t node, v1::ReducedTraces& reduced) {
   const auto result_of = [&by_path](const std::string& path) -> v1::ReducedTraces* {
     if (by_path.contains(path)) return by_path[path];
     // What was not asked for has been read in place of a bad Ascend database beside it.
-    const std::string database = path.substr(0, path.rfind('/') + 1) + "ascend_";
-    const auto beside = by_path.lower_bound(database);
-    return beside != by_path.end() && beside->first.starts_with(database) ? beside->second
-                                                                          : nullptr;
+    const std::string folder = path.substr(0, path.rfind('/') + 1);
+    for (auto asked = by_path.lower_bound(folder);
+         asked != by_path.end() && asked->first.starts_with(folder); ++asked) {
+      if (trace::IsAscendDatabase(asked->first.substr(folder.size()))) return asked->second;
+    }
+    return nullptr;
   };
   for (v1::ReducedTraces::File& file : *reduced.mutable_files()) {
     if (v1::ReducedTraces* result = result_of(file.path())) result->add_files()->Swap(&file);
