@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "absl/numeric/int128.h"
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
 #include "absl/time/time.h"
 #include "common/text/display.h"
@@ -174,7 +175,8 @@ class Builder {
         const auto [entry, is_new] = indexes.try_emplace(
             {file.path(), file.bytes(), file.min_time_ns(), file.max_time_ns()}, files.size());
         if (is_new) files.push_back({&host, &file});
-        if (ShortHost(file.host()) == ShortHost(host.host)) files[entry->second] = {&host, &file};
+        if (ShortHostName(file.host()) == ShortHostName(host.host))
+          files[entry->second] = {&host, &file};
       }
     }
     return files;
@@ -189,8 +191,6 @@ class Builder {
     }
     return ranks;
   }
-
-  static std::string ShortHost(const std::string& name) { return name.substr(0, name.find('.')); }
 
   void SetClocks(const std::vector<HostFile>& files) {
     const auto whole = std::ranges::find_if(
@@ -321,6 +321,10 @@ class Builder {
 };
 
 }  // namespace
+
+std::string ShortHostName(const std::string& name) {
+  return absl::AsciiStrToLower(name.substr(0, name.find('.')));
+}
 
 v1::Timeline BuildTimeline(std::vector<HostTraces> hosts) { return Builder().Build(hosts); }
 

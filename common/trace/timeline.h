@@ -11,6 +11,9 @@ namespace coord::trace {
 // The "traceName" of a timeline that is written as a trace, by which it is known again.
 inline constexpr char kOwnTraceName[] = "coordctl timeline";
 
+// For matching a trace to its host, whose name a profiler may spell in another way.
+std::string ShortHostName(const std::string& name);
+
 struct HostTraces {
   std::string host;             // Empty to go by what each trace says.
   int64_t clock_offset_ns = 0;  // How far the host's clock is ahead; it is taken off every time.

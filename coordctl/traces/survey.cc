@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "common/job/plan.h"
 #include "common/text/display.h"
@@ -17,10 +16,6 @@ namespace {
 constexpr int64_t kTickNs = 10'000'000;
 // What opening a file costs, in bytes that could have been read meanwhile.
 constexpr uint64_t kBytesPerOpen = 64 << 10;
-
-std::string ShortName(const std::string& host) {
-  return absl::AsciiStrToLower(host.substr(0, host.find('.')));
-}
 
 // Its rank in the whole job, if it is of just one.
 std::optional<uint32_t> RankOf(const v1::ReducedTraces::File& file) {
@@ -149,11 +144,11 @@ bool TraceSurvey::RanksFollowPlan() const {
 std::optional<size_t> TraceSurvey::NodeNamed(const std::string& host) const {
   // Whole names first: those of two nodes may be alike up to the first dot.
   for (const bool whole : {true, false}) {
-    const std::string wanted = whole ? host : ShortName(host);
+    const std::string wanted = whole ? host : trace::ShortHostName(host);
     std::vector<size_t> matches;
     for (size_t i = 0; i < nodes_.size() && !host.empty(); ++i) {
       const std::string& name = nodes_[i].host_name ? *nodes_[i].host_name : nodes_[i].plan->name();
-      if ((whole ? name : ShortName(name)) == wanted) matches.push_back(i);
+      if ((whole ? name : trace::ShortHostName(name)) == wanted) matches.push_back(i);
     }
     if (matches.size() == 1) return matches[0];
   }
