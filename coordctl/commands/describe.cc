@@ -13,11 +13,10 @@
 #include "common/text/index_list.h"
 #include "common/text/table.h"
 #include "common/time/time.h"
+#include "coordctl/output/cells.h"
 
 namespace coord::cli {
 namespace {
-
-std::string OrDash(const std::string& text) { return text.empty() ? "-" : text; }
 
 std::string RankWords(const v1::TaskStatus& task, const v1::RankStatus& rank, bool job_has_ended) {
   if (rank.state() == v1::RANK_STATE_RUNNING)

@@ -5,6 +5,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "common/text/json.h"
 #include "coordctl/jobfile/environment_section.h"
 
 namespace coord::cli {
@@ -98,11 +99,6 @@ constexpr char kSchema[] = R"({
   }
 }
 )";
-
-// For our own one-line texts.
-std::string JsonString(absl::string_view text) {
-  return absl::StrCat("\"", absl::StrReplaceAll(text, {{"\\", "\\\\"}, {"\"", "\\\""}}), "\"");
-}
 
 std::string JsonStrings(const std::vector<std::string>& texts) {
   return absl::StrJoin(

@@ -12,6 +12,7 @@
 #include "common/text/host_names.h"
 #include "common/text/index_list.h"
 #include "common/text/table.h"
+#include "coordctl/output/cells.h"
 
 namespace coord {
 namespace {
@@ -21,8 +22,6 @@ using Rows = std::vector<std::vector<std::string>>;
 constexpr int kMostCardsShown = 16;
 constexpr int kMostTestsShown = 8;
 constexpr size_t kMostOutputLines = 8;
-
-std::string OrDash(const std::string& text) { return text.empty() ? "-" : text; }
 
 std::string HostList(const google::protobuf::RepeatedPtrField<std::string>& nodes) {
   return FoldHostNames(std::vector<std::string>(nodes.begin(), nodes.end()));
@@ -51,8 +50,8 @@ std::string FindingTable(const v1::CheckReport& report) {
       continue;
     }
     for (const v1::CardIdentity& card : finding.cards()) {
-      add({card.node(), absl::StrCat(card.index()), OrDash(card.bus_id()), OrDash(card.serial()),
-           OrDash(card.uuid())});
+      add({card.node(), absl::StrCat(card.index()), cli::OrDash(card.bus_id()),
+           cli::OrDash(card.serial()), cli::OrDash(card.uuid())});
     }
   }
   return FormatTable(std::move(rows));

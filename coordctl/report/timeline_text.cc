@@ -14,6 +14,7 @@
 #include "common/text/json.h"
 #include "common/text/table.h"
 #include "common/trace/timeline.h"
+#include "coordctl/output/cells.h"
 
 namespace coord {
 namespace {
@@ -91,9 +92,8 @@ std::string Ranks(const v1::Timeline& timeline) {
     const auto forwards =
         std::ranges::count(rank.micro_batches(), v1::MicroBatch::FORWARD, &v1::MicroBatch::kind);
     const bool has_work = !rank.tasks().empty() || !rank.micro_batches().empty();
-    rows.push_back({rank.host().empty() ? "-" : rank.host(), MarkedLabel(rank),
-                    absl::StrCat(rank.tasks_size()), absl::StrCat(forwards),
-                    absl::StrCat(rank.micro_batches_size() - forwards),
+    rows.push_back({cli::OrDash(rank.host()), MarkedLabel(rank), absl::StrCat(rank.tasks_size()),
+                    absl::StrCat(forwards), absl::StrCat(rank.micro_batches_size() - forwards),
                     has_work ? Percent(rank.idle_share()) : "-",
                     rank.bubble_known() ? Percent(rank.bubble_share()) : "-"});
   }
