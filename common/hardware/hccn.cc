@@ -25,8 +25,8 @@ absl::StatusOr<std::map<uint32_t, DevicePort>> ParseHccnPorts(absl::string_view 
   static constexpr LazyRE2 kQuoted = {R"(["'](.*)["'])"};
   static constexpr LazyRE2 kComment = {"(?:^| )[#;].*"};
   ASSIGN_OR_RETURN(std::vector<Line> lines, CleanLines(text));
-  DeviceAddresses ipv4;
-  DeviceAddresses ipv6;
+  std::map<uint32_t, std::string> ipv4;
+  std::map<uint32_t, std::string> ipv6;
   std::map<uint32_t, DevicePort> ports;
   const Line* foreign = nullptr;
   bool recognised = false;
@@ -62,13 +62,6 @@ absl::StatusOr<std::map<uint32_t, DevicePort>> ParseHccnPorts(absl::string_view 
   std::erase_if(ports, [&](const auto& port) { return !ipv4.contains(port.first); });
   for (const auto& [id, address] : ipv4) ports[id].address = address;
   return ports;
-}
-
-absl::StatusOr<DeviceAddresses> ParseHccnConf(absl::string_view text) {
-  ASSIGN_OR_RETURN(const auto ports, ParseHccnPorts(text));
-  DeviceAddresses addresses;
-  for (const auto& [id, port] : ports) addresses[id] = port.address;
-  return addresses;
 }
 
 absl::StatusOr<DevicePort> ParseHccnToolPort(absl::string_view text) {

@@ -10,20 +10,14 @@
 
 namespace coord {
 
-// By physical id.
-using DeviceAddresses = std::map<uint32_t, std::string>;
-
-// Reads /etc/hccn.conf, which is empty until the site sets addresses. A chip's IPv4 address is
-// preferred to its IPv6 one. Errors begin "line N: ".
-absl::StatusOr<DeviceAddresses> ParseHccnConf(absl::string_view text);
-
 struct DevicePort {
   std::string address;
   std::string netmask;
   std::optional<bool> tls_enabled;
 };
 
-// As ParseHccnConf, with the other settings of each port that has an address.
+// Reads /etc/hccn.conf, which is empty until the site sets addresses. Gives each port that has one,
+// by physical id. A chip's IPv4 address is preferred to its IPv6 one. Errors begin "line N: ".
 absl::StatusOr<std::map<uint32_t, DevicePort>> ParseHccnPorts(absl::string_view text);
 
 // Reads the output of `hccn_tool -i N -ip -g`.

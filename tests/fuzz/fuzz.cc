@@ -74,7 +74,7 @@ void Lscpu(absl::string_view text) {
 }
 
 void Hccn(absl::string_view text) {
-  Accepted(ParseHccnConf(text).status());
+  Accepted(ParseHccnPorts(text).status());
   Accepted(ParseHccnToolPort(text).status());
 }
 

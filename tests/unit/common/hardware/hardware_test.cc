@@ -206,18 +206,22 @@ TEST(Lscpu, NoticesACutAtAnyByte) {
 }
 
 TEST(Hccn, ReadsAddressesHoweverTheyAreTyped) {
-  EXPECT_THAT(Must(ParseHccnConf("\uFEFF$ cat /etc/hccn.conf\r\nAddress_10 = '10.0.0.1' # spare\r\n"
-                                 "#address_1=10.0.0.9\r\naddress_2=\r\nIPv6_address_3=fd00::3\r\n"
-                                 "IPv6_address_10=fd00::a\r\n")),
-              ElementsAre(Pair(3, "fd00::3"), Pair(10, "10.0.0.1")));
-  EXPECT_THAT(Must(ParseHccnConf("")), IsEmpty());
+  const auto has_address = [](const char* text) {
+    return testing::Field(&DevicePort::address, text);
+  };
+  EXPECT_THAT(
+      Must(ParseHccnPorts("\uFEFF$ cat /etc/hccn.conf\r\nAddress_10 = '10.0.0.1' # spare\r\n"
+                          "#address_1=10.0.0.9\r\naddress_2=\r\nIPv6_address_3=fd00::3\r\n"
+                          "IPv6_address_10=fd00::a\r\n")),
+      ElementsAre(Pair(3, has_address("fd00::3")), Pair(10, has_address("10.0.0.1"))));
+  EXPECT_THAT(Must(ParseHccnPorts("")), IsEmpty());
 }
 
 TEST(Hccn, NamesTheLineOfAFault) {
-  EXPECT_EQ(Failure(ParseHccnConf("\naddress_0=10.0.")), "line 2: '10.0.' is not an IP address");
-  EXPECT_THAT(Failure(ParseHccnConf("address_0=10.0.0.1\naddress_0=10.0.0.2")),
+  EXPECT_EQ(Failure(ParseHccnPorts("\naddress_0=10.0.")), "line 2: '10.0.' is not an IP address");
+  EXPECT_THAT(Failure(ParseHccnPorts("address_0=10.0.0.1\naddress_0=10.0.0.2")),
               StartsWith("line 2: address_0 is both"));
-  EXPECT_THAT(Failure(ParseHccnConf("Permission denied")),
+  EXPECT_THAT(Failure(ParseHccnPorts("Permission denied")),
               StartsWith("line 1: expected hccn.conf"));
 }
 
