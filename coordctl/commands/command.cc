@@ -4,7 +4,7 @@
 #include "common/flags/values.h"
 #include "common/text/display.h"
 #include "coordctl/output/console.h"
-#include "coordctl/report/large_messages.h"
+#include "coordctl/output/large_messages.h"
 #include "coordctl/session/job_watcher.h"
 
 namespace coord::cli {

@@ -23,7 +23,7 @@ coord_page(timeline
           answers.js main.js)
 
 coord_library(coordctl_report
-  SOURCES check_text.cc host_groups.cc large_messages.cc page.cc timeline_page.cc timeline_page.inc
+  SOURCES check_text.cc host_groups.cc page.cc timeline_page.cc timeline_page.inc
           timeline_text.cc topology_page.cc topology_text.cc topology_page.inc
   DEPS common_probe common_text common_trace coordctl_output proto_hardware proto_timeline)
 target_include_directories(coordctl_report PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

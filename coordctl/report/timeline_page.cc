@@ -10,7 +10,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "coordctl/report/large_messages.h"
+#include "coordctl/output/large_messages.h"
 #include "coordctl/report/page.h"
 
 namespace coord {
@@ -86,10 +86,10 @@ std::string TimelinePage(const v1::Timeline& timeline) {
   }
   using Rank = v1::Timeline::Rank;
   v1::Timeline summary;
-  MergeAllBut(timeline, {v1::Timeline::kRanksFieldNumber}, summary);
+  cli::MergeAllBut(timeline, {v1::Timeline::kRanksFieldNumber}, summary);
   for (const Rank& rank : timeline.ranks()) {
-    MergeAllBut(rank, {Rank::kTasksFieldNumber, Rank::kMicroBatchesFieldNumber},
-                *summary.add_ranks());
+    cli::MergeAllBut(rank, {Rank::kTasksFieldNumber, Rank::kMicroBatchesFieldNumber},
+                     *summary.add_ranks());
   }
   return PageWithData(
       kPage, absl::StrCat(R"({"timeline":)", PageJson(summary), R"(,"origin_ns":")", origin_ns,

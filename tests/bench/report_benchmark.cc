@@ -3,8 +3,8 @@
 
 #include <cstdlib>
 
+#include "coordctl/output/large_messages.h"
 #include "coordctl/report/check_text.h"
-#include "coordctl/report/large_messages.h"
 #include "coordctl/report/topology.h"
 #include "tests/unit/support/made_up_cluster.h"
 
@@ -59,7 +59,7 @@ struct MadeUpCheck {
 
 size_t JsonSize(const google::protobuf::Message& message) {
   size_t size = 0;
-  const absl::Status status = WriteJson(message, [&size](absl::string_view part) {
+  const absl::Status status = cli::WriteJson(message, [&size](absl::string_view part) {
     size += part.size();
     return absl::OkStatus();
   });

@@ -1,1 +1,1 @@
-coord_test(output_test SOURCES line_assembler_test.cc DEPS coordctl_output)
+coord_test(output_test SOURCES large_messages_test.cc line_assembler_test.cc DEPS coordctl_output proto_check)

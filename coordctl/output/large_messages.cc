@@ -1,4 +1,4 @@
-#include "coordctl/report/large_messages.h"
+#include "coordctl/output/large_messages.h"
 
 #include <google/protobuf/util/field_mask_util.h>
 
@@ -8,7 +8,7 @@
 
 #include "coordctl/output/console.h"
 
-namespace coord {
+namespace coord::cli {
 namespace {
 
 using google::protobuf::FieldDescriptor;
@@ -39,7 +39,7 @@ absl::Status WriteItems(const Message& message, const FieldDescriptor& list,
       access.AddMessage(batch.get(), &list)->CopyFrom(item);
       bytes += 1 + item.ByteSizeLong();
     }
-    ASSIGN_OR_RETURN(const std::string json, cli::ToJson(*batch));
+    ASSIGN_OR_RETURN(const std::string json, ToJson(*batch));
     const size_t opening = json.find(Opening(list));
     const size_t end = json.find(kClosing, opening);
     if (end == std::string::npos) return Unexpected(list);
@@ -64,7 +64,7 @@ void MergeAllBut(const Message& from, absl::Span<const int> numbers, Message& to
 absl::Status WriteJson(const Message& message,
                        absl::FunctionRef<absl::Status(absl::string_view)> write) {
   if (message.ByteSizeLong() <= kBatchBytes) {
-    ASSIGN_OR_RETURN(const std::string json, cli::ToJson(message));
+    ASSIGN_OR_RETURN(const std::string json, ToJson(message));
     return write(json);
   }
   std::vector<const FieldDescriptor*> lists;
@@ -76,7 +76,7 @@ absl::Status WriteJson(const Message& message,
   std::ranges::transform(lists, numbers.begin(), &FieldDescriptor::number);
   const std::unique_ptr<Message> rest(message.New());
   MergeAllBut(message, numbers, *rest);
-  ASSIGN_OR_RETURN(const std::string frame, cli::ToJson(*rest));
+  ASSIGN_OR_RETURN(const std::string frame, ToJson(*rest));
 
   std::ranges::sort(lists, {},
                     [&](const FieldDescriptor* list) { return frame.find(Opening(*list)); });
@@ -92,4 +92,4 @@ absl::Status WriteJson(const Message& message,
   return write(absl::string_view(frame).substr(written));
 }
 
-}  // namespace coord
+}  // namespace coord::cli
