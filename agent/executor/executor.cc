@@ -212,20 +212,21 @@ void Executor::SetOutputPaused(bool paused) {
 // The reader that the ranks were waiting for has gone with it.
 void Executor::ResumeIfAgentIsGone() { SetOutputPaused(WakeAgent()); }
 
+// A rank's grace period begins with its TERM, which those that were spared get only now.
 void Executor::OnUnwindTimeUp() {
   failure_ns_.reset();
-  if (AnyRankIsSpared()) grace_timer_.Start(absl::Nanoseconds(task_.grace_ns()));
+  late_grace_timer_.Start(absl::Nanoseconds(task_.grace_ns()));
   Reap();
 }
 
-// A rank's grace period begins with its TERM, so one that is still spared has yet to have it.
 void Executor::OnGraceTimeUp() {
-  if (!AnyRankIsSpared()) Enter(Phase::kKilling);
+  grace_is_over_ = true;
+  Reap();
 }
 
-bool Executor::AnyRankIsSpared() const {
-  return std::ranges::any_of(
-      ranks_, [](const Rank& rank) { return rank.running() && rank.status.stopped_ns() == 0; });
+bool Executor::AnySparedRankRuns() const {
+  return std::ranges::any_of(ranks_,
+                             [](const Rank& rank) { return rank.running() && rank.spared; });
 }
 
 void Executor::StopLeftovers() {
@@ -250,6 +251,8 @@ void Executor::Reap() {
     });
     if (rank != ranks_.end()) OnRankExit(rank - ranks_.begin(), wait_status);
   }
+  if (phase_ == Phase::kTerminating && grace_is_over_ && !AnySparedRankRuns())
+    return Enter(Phase::kKilling);
   const bool ranks_are_done = (status_.started() || phase_ != Phase::kRunning) &&
                               std::ranges::none_of(ranks_, &Rank::running);
   if (pmi_) pmi_->Drain();
@@ -313,9 +316,12 @@ void Executor::SignalDescendants() {
     if (!rank.running()) continue;
     const pid_t target = SignalTargetOf(static_cast<pid_t>(rank.status.pid()));
     targets.insert(target);
+    // What belongs to no one rank, such as coord-pmi, stays for the sake of the spared.
+    if (grace_is_over_ && !rank.spared) kill(target, SIGKILL);
     if (rank.status.stopped_ns() != 0) continue;
     rank.output.Drain();
     if (failure_ns_ && rank.output.error_tail().IsUnwinding(*failure_ns_)) {
+      rank.spared = true;
       targets.erase(target);
     } else {
       rank.status.set_stopped_ns(now_ns);

@@ -36,6 +36,7 @@ class Executor {
     v1::RankStatus& status;
     RankOutput output;
     int64_t last_output_ns = 0;
+    bool spared = false;  // Its TERM was put off, and its KILL with it.
   };
 
   absl::Status Begin();
@@ -53,7 +54,7 @@ class Executor {
   void ResumeIfAgentIsGone();
   void OnUnwindTimeUp();
   void OnGraceTimeUp();
-  bool AnyRankIsSpared() const;
+  bool AnySparedRankRuns() const;
   void StopLeftovers();
   void Reap();
   void OnRankExit(size_t local_rank, int wait_status);
@@ -70,6 +71,7 @@ class Executor {
   Phase phase_ = Phase::kRunning;
   // While set, a rank that had just printed a traceback at this time is spared the TERM.
   std::optional<int64_t> failure_ns_;
+  bool grace_is_over_ = false;  // But for the ranks that were spared.
   bool childless_ = false;
   bool output_failed_ = false;
   bool output_paused_ = false;
@@ -88,6 +90,7 @@ class Executor {
   Timer unwind_timer_{loop_, [this] { OnUnwindTimeUp(); }};
   Timer orphan_check_timer_{loop_, [this] { ResumeIfAgentIsGone(); }};
   Timer grace_timer_{loop_, [this] { OnGraceTimeUp(); }};
+  Timer late_grace_timer_{loop_, [this] { Enter(Phase::kKilling); }};
   Timer quiet_timer_{loop_, [this] { OnQuiet(); }};
   ReadWatch orders_;
 };

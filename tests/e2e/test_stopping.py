@@ -168,6 +168,33 @@ def test_a_rank_that_logs_handled_tracebacks_still_gets_its_term(local, other_ra
     assert result.out == "[0] saved\n" and result.code == (143 if "sleep" in other_rank else 3)
 
 
+def launch_with_a_spared_rank(client, others, last_steps):
+    """Rank 2 fails just after rank 1 has begun a traceback."""
+    script = f"""case $RANK in
+        0) trap '' TERM; {others}; touch ready0; exec sleep 300;;
+        1) until [ -e ready0 ]; do sleep 0.01; done
+           trap 'touch termed' TERM; echo 'Traceback (most recent call last):' >&2; touch ready1
+           {last_steps};;
+        2) until [ -e ready1 ]; do sleep 0.01; done; exit 3;;
+        esac"""
+    return client.start("launch", "--ranks-per-node", 3, "--grace", "100ms", "sh", "-c", script)
+
+
+def test_kill_comes_though_a_spared_rank_ends_after_the_grace_period(local, pids):
+    others = f"touch {pids}/$$; (setsid sleep 300 & echo $! > daemon)"
+    last_steps = f"while [ -e /proc/$(ls {pids}) ]; do sleep 0.01; done; exit 7"
+    result = finish(launch_with_a_spared_rank(local, others, last_steps), seconds=60)
+    assert result.code == 7 and not (local.directory / "termed").exists()
+    assert not is_alive(int((local.directory / "daemon").read_text()))
+
+
+def test_a_spared_rank_that_does_not_end_is_killed_last(local):
+    finish(launch_with_a_spared_rank(local, ":", "while :; do sleep 0.01; done"))
+    other, spared, _ = local.json("status", 1)["tasks"][0]["ranks"]
+    assert other["signal"] == spared["signal"] == signal.SIGKILL
+    assert int(other["ended_ns"]) < int(spared["stopped_ns"])
+
+
 def test_background_work_that_is_cut_short_is_pointed_out(local):
     assert "left running was stopped (sleep)" in local.ok("launch", "sh", "-c", "sleep 300 &").err
 
