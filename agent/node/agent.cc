@@ -106,7 +106,10 @@ void Agent::OnMessage(v1::CoordinatorMessage message) {
     round_trip_ = message.assignments().round_trip();
     round_trip_->set_returned_ns(UptimeNanos());
   }
-  if (!std::exchange(welcomed_, true)) LogInfo("connected to the coordinator");
+  if (!std::exchange(welcomed_, true)) {
+    LogInfo("connected to the coordinator");
+    tasks_.SetCutOff(false);
+  }
   if (message.has_assignments()) {
     tasks_.Reconcile(message.assignments());
     heartbeat_timer_.Start(absl::Nanoseconds(message.assignments().heartbeat_interval_ns()));
@@ -136,6 +139,7 @@ void Agent::Send(v1::AgentMessage message) {
 void Agent::OnClosed(const absl::Status& status) {
   control_ = {};
   said_hello_ = false;
+  tasks_.SetCutOff(true);
   round_trip_.reset();  // The next coordinator may count from another boot.
   if (absl::IsPermissionDenied(status) || options_.tasks.tethered) {
     fatal_error_ = status;

@@ -5,14 +5,16 @@
 namespace coord::agent {
 
 OutputSender::OutputSender(EventLoop& loop, rpc::Channel& coordinator, const std::string& spool,
-                           const v1::ReadOutput& request, bool task_ended, Callback done)
+                           const v1::ReadOutput& request, bool task_ended,
+                           std::function<void(bool)> done)
     : reader_id_(request.reader()),
       run_id_(request.run_id()),
       wait_for_more_(request.query().follow()),
       reader_(absl::StrCat(spool, "/", run_id_), request.query()),
       stream_(rpc::Open(coordinator, rpc::kSendOutput)),
       next_(loop, [this] { SendNext(); }) {
-  stream_.Listen({.closed = [done = std::move(done)](const absl::Status&) { done(); },
+  stream_.Listen({.closed = [this, done = std::move(done)](
+                                const absl::Status& status) { done(finished_ && status.ok()); },
                   .drained = [this] { SendNext(); }});
   // The coordinator learns whose stream this is from its first message, and only then can end it.
   v1::NodeOutput opening;

@@ -11,15 +11,16 @@ namespace coord::agent {
 // Answers one ReadOutput, no faster than its reader takes it. What waits, waits on disk.
 class OutputSender {
  public:
-  // `done` should destroy this.
+  // `done` hears whether all was delivered, and should destroy this.
   OutputSender(EventLoop& loop, rpc::Channel& coordinator, const std::string& spool,
-               const v1::ReadOutput& request, bool task_ended, Callback done);
+               const v1::ReadOutput& request, bool task_ended,
+               std::function<void(bool delivered)> done);
 
   // There may be more to send.
   void Wake(bool task_ended);
 
   const std::string& run_id() const { return run_id_; }
-  const spool::OutputReader& reader() const { return reader_; }
+  const v1::OutputQuery& unread() const { return reader_.query(); }
 
  private:
   void SendNext();

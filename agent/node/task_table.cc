@@ -16,9 +16,6 @@
 namespace coord::agent {
 namespace {
 
-// A launch asks for its output only after the first of it exists. It has this long to do so.
-constexpr std::chrono::seconds kFirstReaderWait(5);
-
 // The next spare executor waits until the task that took the last one has got going.
 constexpr absl::Duration kSpareDelay = absl::Milliseconds(250);
 
@@ -77,7 +74,7 @@ void TaskTable::PickUpTasks() {
       continue;
     }
     LogInfo("run ", run_id, " is still going");
-    Add(run_id).handle->Attach();
+    Attach(Add(run_id));
   }
 }
 
@@ -86,10 +83,16 @@ TaskTable::Entry& TaskTable::Add(const std::string& run_id) {
   entry.handle =
       std::make_unique<TaskHandle>(loop_, options_.spool, run_id, [this, &entry](bool changed) {
         entry.fences->Wake(entry.handle->status().started());
-        OnNews(*entry.handle, changed);
+        OnNews(entry, changed);
       });
   entry.fences.emplace(loop_, coordinator_, options_.spool, run_id);
   return entry;
+}
+
+bool TaskTable::Attach(Entry& entry) {
+  if (!entry.handle->Attach()) return false;
+  NoteFirstOutput(entry);
+  return true;
 }
 
 void TaskTable::Obey(v1::TaskOrder order) {
@@ -98,7 +101,7 @@ void TaskTable::Obey(v1::TaskOrder order) {
   TaskHandle& task = *entry.handle;
   assigned_.insert(order.run_id());
   const bool rebooted = order.age_ns() > UptimeNanos();
-  if (!known && task.Attach()) {
+  if (!known && Attach(entry)) {
     if (rebooted && task.status().loss() == v1::TaskStatus::LOSS_EXECUTOR_VANISHED)
       task.EndByReboot();
     report_(task.status());
@@ -117,7 +120,7 @@ void TaskTable::Obey(v1::TaskOrder order) {
     if (order.goal() == v1::TaskOrder::GOAL_KILL) task.Send(spool::Order::kKill);
   } else if (rebooted) {
     task.EndByReboot();
-    OnNews(task, /*status_changed=*/true);
+    OnNews(entry, /*status_changed=*/true);
   } else if (order.goal() != v1::TaskOrder::GOAL_RUN) {
     End(entry, "");
   } else if (!order.has_task()) {
@@ -186,11 +189,12 @@ void TaskTable::End(Entry& entry, absl::string_view error) {
   entry.download = {};
   for (const uint32_t port : entry.planned_ports) ports_.Drop(port);
   entry.handle->End(error);
-  OnNews(*entry.handle, /*status_changed=*/true);
+  OnNews(entry, /*status_changed=*/true);
 }
 
-void TaskTable::OnNews(const TaskHandle& task, bool status_changed) {
-  const v1::TaskStatus& status = task.status();
+void TaskTable::OnNews(Entry& entry, bool status_changed) {
+  const v1::TaskStatus& status = entry.handle->status();
+  NoteFirstOutput(entry);
   if (status_changed) report_(status);
   if (status_changed && status.ended()) {
     LogInfo("run ", status.run_id(), " has ended", status.error().empty() ? "" : ": ",
@@ -200,6 +204,12 @@ void TaskTable::OnNews(const TaskHandle& task, bool status_changed) {
     if (sender.run_id() == status.run_id()) sender.Wake(status.ended());
   }
   if (!prune_timer_.pending()) prune_timer_.Start(PruneDelay(options_));
+}
+
+void TaskTable::NoteFirstOutput(Entry& entry) {
+  const v1::TaskStatus& status = entry.handle->status();
+  if (!status.has_output() || std::exchange(entry.has_output, true)) return;
+  if (!HasLosslessReader(status.run_id())) holds_.AwaitFirstReader(status.run_id());
 }
 
 void TaskTable::Reconcile(const v1::Assignments& assignments) {
@@ -214,10 +224,24 @@ void TaskTable::Reconcile(const v1::Assignments& assignments) {
 void TaskTable::SendOutput(const v1::ReadOutput& request) {
   const auto task = tasks_.find(request.run_id());
   const bool ended = task == tasks_.end() || task->second.handle->status().ended();
-  if (task != tasks_.end()) task->second.has_had_reader = true;
+  if (request.query().lossless()) holds_.Release(request.run_id());
   const uint64_t id = next_sender_++;
   senders_.try_emplace(id, loop_, coordinator_, options_.spool, request, ended,
-                       [this, id] { senders_.erase(id); });
+                       std::bind_front(&TaskTable::OnSenderDone, this, id));
+}
+
+void TaskTable::OnSenderDone(uint64_t id, bool delivered) {
+  const auto removed = senders_.extract(id);
+  const OutputSender& sender = removed.mapped();
+  // The reader may be back before its old stream is known to be broken.
+  if (!delivered && sender.unread().lossless() && !HasLosslessReader(sender.run_id()))
+    holds_.AwaitReturn(sender.run_id(), sender.unread());
+}
+
+bool TaskTable::HasLosslessReader(const std::string& run_id) const {
+  return std::ranges::any_of(senders_, [&](const auto& item) {
+    return item.second.run_id() == run_id && item.second.unread().lossless();
+  });
 }
 
 void TaskTable::ReportAll() {
@@ -234,19 +258,16 @@ size_t TaskTable::running() const {
 }
 
 uint64_t TaskTable::NeededFrom(const std::string& run_id, uint32_t rank) const {
-  const auto task = tasks_.find(run_id);
-  if (task != tasks_.end() && !task->second.has_had_reader &&
-      std::chrono::steady_clock::now() - task->second.created < kFirstReaderWait) {
-    return 0;
-  }
-  uint64_t offset = UINT64_MAX;
+  uint64_t offset = holds_.NeededFrom(run_id, rank);
   for (const auto& [id, sender] : senders_) {
-    if (sender.run_id() == run_id) offset = std::min(offset, sender.reader().NeedsFrom(rank));
+    if (sender.run_id() == run_id)
+      offset = std::min(offset, spool::NeededFrom(sender.unread(), rank));
   }
   return offset;
 }
 
 void TaskTable::Prune() {
+  holds_.DropExpired();
   spool::SpoolUse use{.assigned = assigned_,
                       .needed_from = std::bind_front(&TaskTable::NeededFrom, this)};
   for (const auto& [run_id, entry] : tasks_) {

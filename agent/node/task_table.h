@@ -8,6 +8,7 @@
 #include <string>
 
 #include "agent/node/fence_relay.h"
+#include "agent/node/output_holds.h"
 #include "agent/node/output_sender.h"
 #include "agent/node/port_pool.h"
 #include "agent/node/task_handle.h"
@@ -43,6 +44,7 @@ class TaskTable {
   // Kills the tasks that are not assigned, and forgets those of them that have ended.
   void Reconcile(const v1::Assignments& assignments);
   void SendOutput(const v1::ReadOutput& request);
+  void SetCutOff(bool from_coordinator) { holds_.SetCutOff(from_coordinator); }
   void ReportAll();
   void StopAll();
   size_t running() const;
@@ -53,18 +55,21 @@ class TaskTable {
     std::optional<FenceRelay> fences;
     rpc::Stream<v1::UploadPiece, v1::FetchUploadRequest> download;
     std::vector<uint32_t> planned_ports;
-    std::chrono::steady_clock::time_point created = std::chrono::steady_clock::now();
-    bool has_had_reader = false;
+    bool has_output = false;
     bool paused = false;
   };
 
   void PickUpTasks();
   Entry& Add(const std::string& run_id);
+  bool Attach(Entry& entry);
   void DownloadAndStart(Entry& entry, v1::Task task);
   void Start(Entry& entry, v1::Task task, Fd upload);
   absl::Status ReadySpare();
   void End(Entry& entry, absl::string_view error);
-  void OnNews(const TaskHandle& task, bool status_changed);
+  void OnNews(Entry& entry, bool status_changed);
+  void NoteFirstOutput(Entry& entry);
+  void OnSenderDone(uint64_t id, bool delivered);
+  bool HasLosslessReader(const std::string& run_id) const;
   uint64_t NeededFrom(const std::string& run_id, uint32_t rank) const;
   void Prune();
 
@@ -77,6 +82,7 @@ class TaskTable {
   std::set<std::string> assigned_;
   std::map<uint64_t, OutputSender> senders_;
   uint64_t next_sender_ = 0;
+  OutputHolds holds_;
   Timer prune_timer_;
   std::unique_ptr<SpareExecutor> spare_;
   // If this fails, so does the next launch, which says why.

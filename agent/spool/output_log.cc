@@ -15,6 +15,10 @@ constexpr absl::string_view kPrefix = "rank-";
 constexpr size_t kBytesPerRank = 2 * (sizeof(RecordHeader) + kMaxRecordData);
 constexpr size_t kBytesPerBatch = 256 * kKiB;
 
+bool Wants(const v1::OutputQuery& query, uint32_t rank) {
+  return query.ranks().empty() || std::ranges::binary_search(query.ranks(), rank);
+}
+
 }  // namespace
 
 std::string SegmentPath(const std::string& task_directory, uint32_t rank, uint64_t offset) {
@@ -52,17 +56,13 @@ absl::Status OutputWriter::Append(v1::Channel channel, int64_t time_ns, absl::st
   return absl::OkStatus();
 }
 
+uint64_t NeededFrom(const v1::OutputQuery& query, uint32_t rank) {
+  if (!query.lossless() || !Wants(query, rank)) return UINT64_MAX;
+  return query.cursors().contains(rank) ? query.cursors().at(rank) : 0;
+}
+
 OutputReader::OutputReader(std::string task_directory, v1::OutputQuery query)
     : directory_(std::move(task_directory)), query_(std::move(query)), buffer_(kBytesPerRank, 0) {}
-
-bool OutputReader::Wants(uint32_t rank) const {
-  return query_.ranks().empty() || std::ranges::binary_search(query_.ranks(), rank);
-}
-
-uint64_t OutputReader::NeedsFrom(uint32_t rank) const {
-  if (!query_.lossless() || !Wants(rank)) return UINT64_MAX;
-  return query_.cursors().contains(rank) ? query_.cursors().at(rank) : 0;
-}
 
 absl::StatusOr<OutputReader::Result> OutputReader::Read() {
   ASSIGN_OR_RETURN(const Segments segments, ListSegments(directory_));
@@ -74,7 +74,7 @@ absl::StatusOr<OutputReader::Result> OutputReader::Read() {
        ++visited, ++entry) {
     if (entry == segments.end()) entry = segments.begin();
     next_rank_ = entry->first + 1;
-    if (!Wants(entry->first)) continue;
+    if (!Wants(query_, entry->first)) continue;
     ASSIGN_OR_RETURN(const size_t bytes, ReadRank(entry->first, entry->second, result.batch));
     total += bytes;
   }

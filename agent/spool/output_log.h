@@ -45,6 +45,9 @@ class OutputWriter {
   uint64_t end_ = 0;
 };
 
+// The offset from which retention must keep `rank`'s output for `query`.
+uint64_t NeededFrom(const v1::OutputQuery& query, uint32_t rank);
+
 class OutputReader {
  public:
   OutputReader(std::string task_directory, v1::OutputQuery query);
@@ -56,11 +59,10 @@ class OutputReader {
   // The next few hundred kilobytes, shared between the ranks. NotFound: the task is gone.
   absl::StatusOr<Result> Read();
 
-  // The offset from which this reader still needs `rank`'s output.
-  uint64_t NeedsFrom(uint32_t rank) const;
+  // What is left to read.
+  const v1::OutputQuery& query() const { return query_; }
 
  private:
-  bool Wants(uint32_t rank) const;
   // Returns how far the cursor moved.
   absl::StatusOr<size_t> ReadRank(uint32_t rank, const std::vector<uint64_t>& segments,
                                   v1::OutputBatch& batch);

@@ -2,7 +2,9 @@
 import os
 import pty
 import re
+import signal
 import subprocess
+import time
 
 from harness.cluster import Cluster, finish
 from harness.processes import PYTHON, peak_memory_mib, wait_until
@@ -102,6 +104,60 @@ def test_a_launch_loses_nothing_even_past_the_log_limit(empty_cluster):
     assert count_numbered_lines(launch.stdout) == [50_000] * 2
     result = finish(launch)
     assert result.code == 0 and "gap" not in result.err
+
+
+def flood_on_cue(cluster, first_words=":"):
+    """Attaches to a job that prints 20 times its node's limit once there is a file named go."""
+    cluster.add("n1", "--log-limit", "1M")
+    script = (
+        f"{first_words}; touch up; until [ -e go ]; do sleep 0.01; done; seq 3000000; touch done"
+    )
+    launch = cluster.start("launch", "--no-prefix", "sh", "-c", script, bufsize=0)
+    wait_until((cluster.directory / "up").exists, "the rank runs")
+    return launch
+
+
+def await_pruning(cluster):
+    """Leaves output of a finished job in the spool, which goes when retention next acts."""
+    tasks = cluster.agents["n1"].state / "tasks"
+    wait_until(
+        lambda: any(int(log.suffix[1:]) > 1 << 20 for log in tasks.glob("1-*/rank-*")),
+        "the flood is past the limit",
+    )
+    (tasks / "0-old").mkdir()
+    (tasks / "0-old/rank-0.0").write_bytes(bytes(2 << 20))
+    wait_until(lambda: not (tasks / "0-old/rank-0.0").exists(), "retention has acted")
+
+
+def test_a_launch_loses_nothing_of_a_flood_that_follows_silence(empty_cluster, tmp):
+    launch = flood_on_cue(empty_cluster)
+    time.sleep(5)  # The silence: as long as a node waits for a first reader.
+    empty_cluster.coordd.process.send_signal(signal.SIGSTOP)
+    (tmp / "go").touch()
+    await_pruning(empty_cluster)
+    empty_cluster.coordd.process.send_signal(signal.SIGCONT)
+    result = finish(launch)
+    assert "gap" not in result.err and result.out.count("\n") == 3_000_000
+
+
+def test_a_launch_loses_nothing_of_a_flood_while_coordd_restarts(empty_cluster, tmp):
+    launch = flood_on_cue(empty_cluster, "echo first")
+    assert launch.stdout.readline() == b"first\n"
+    empty_cluster.coordd.kill()
+    empty_cluster.agents["n1"].await_log("the agent keeps trying")
+    (tmp / "go").touch()
+    await_pruning(empty_cluster)
+    empty_cluster.coordd.start()
+    result = finish(launch)
+    assert "gap" not in result.err and result.out.count("\n") == 3_000_000
+
+
+def test_ranks_do_not_wait_for_ever_for_a_reader_that_is_cut_off(empty_cluster, tmp):
+    launch = flood_on_cue(empty_cluster, "echo first")
+    assert launch.stdout.readline() == b"first\n"
+    empty_cluster.coordd.kill()
+    (tmp / "go").touch()
+    wait_until((tmp / "done").exists, "the rank has gone on", seconds=120)
 
 
 def test_retention_prunes_finished_jobs_first_and_reports_the_gap(empty_cluster):
