@@ -11,7 +11,6 @@
 #include "agent/executor/descendants.h"
 #include "agent/executor/node_environment.h"
 #include "agent/spool/layout.h"
-#include "agent/spool/status_journal.h"
 #include "common/job/conventions.h"
 #include "common/job/environment_rules.h"
 #include "common/os/clock.h"
@@ -65,7 +64,7 @@ void Executor::Run() {
 }
 
 absl::Status Executor::Begin() {
-  RETURN_IF_ERROR(spool::BeginStatus(directory_));
+  RETURN_IF_ERROR(journal_.Begin());
   ASSIGN_OR_RETURN(
       const JobUser user,
       JobUser::Resolve(
@@ -346,7 +345,7 @@ void Executor::PublishSoon(bool urgent) {
 void Executor::Publish() {
   NoteStartedRanks();
   publish_timer_.Cancel();
-  if (const absl::Status saved = spool::AppendStatus(directory_, status_); !saved.ok()) {
+  if (const absl::Status saved = journal_.Append(status_); !saved.ok()) {
     std::fprintf(stderr, "cannot save the status: %s\n", saved.ToString().c_str());
   }
   WakeAgent();

@@ -10,6 +10,7 @@
 #include "agent/executor/rank_output.h"
 #include "agent/executor/rank_process.h"
 #include "agent/executor/scratch.h"
+#include "agent/spool/status_journal.h"
 #include "common/loop/event_loop.h"
 #include "coord/v1/executor.pb.h"
 
@@ -68,6 +69,7 @@ class Executor {
   const std::string& directory_ = input_.directory();
   const v1::Task& task_ = input_.task();
   v1::TaskStatus status_;
+  spool::StatusWriter journal_{directory_, static_cast<size_t>(task_.ranks_size())};
   Phase phase_ = Phase::kRunning;
   // While set, a rank that had just printed a traceback at this time is spared the TERM.
   std::optional<int64_t> failure_ns_;

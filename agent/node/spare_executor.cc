@@ -46,7 +46,7 @@ absl::Status SpareExecutor::Spawn(bool tethered) {
       mkfifo(event_path.c_str(), 0600) != 0) {
     return ErrnoError(absl::StrCat("cannot create ", directory_));
   }
-  RETURN_IF_ERROR(spool::ReserveStatus(directory_, /*ranks=*/0));
+  RETURN_IF_ERROR(spool::ReserveStatus(directory_));
   // An executor that is a writer of its own orders never sees their end, and so outlives us.
   ASSIGN_OR_RETURN(const Fd its_orders,
                    OpenFile(order_path, (tethered ? O_RDONLY : O_RDWR) | O_NONBLOCK));

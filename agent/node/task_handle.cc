@@ -47,7 +47,6 @@ absl::Status TaskHandle::Start(SpareExecutor& spare, v1::ExecutorInput input,
   if (upload.valid()) descriptors.push_back(upload.get());
   for (const Fd& port : ports) descriptors.push_back(port.get());
   RETURN_IF_ERROR(spare.MoveTo(directory_));
-  RETURN_IF_ERROR(spool::ReserveStatus(directory_, input.task().ranks_size()));
   if (!cgroup_parent.empty()) {
     const absl::Status made = spool::TaskCgroup::Create(directory_, cgroup_parent);
     if (!made.ok()) LogWarning("run ", status_.run_id(), " gets no cgroup: ", made.message());
@@ -66,9 +65,7 @@ bool TaskHandle::Refresh() {
   ssize_t count = 0;
   while (has_executor() && (count = read(executor_.events.get(), events, sizeof events)) > 0)
     continue;
-  std::optional<v1::TaskStatus> news = spool::ReadNewStatus(directory_, journal_offset_);
-  const bool changed = news.has_value();
-  if (changed) status_ = *std::move(news);
+  const bool changed = spool::ReadNewStatus(directory_, journal_offset_, status_);
   if (count < 0) return changed;
 
   watch_.reset();

@@ -86,6 +86,23 @@ def test_both_daemons_start_again_on_a_full_disk(four_hosts, tmp):
     four_hosts.ok("wait", job)
 
 
+def test_ranks_that_fail_at_length_on_a_full_disk_still_say_how(network, tmp, pids):
+    with Cluster(tmp, host=network.head) as cluster:
+        disk = SmallDisk(cluster.add_hosts(network.hosts[:1]).agents["h1"])
+        cluster.await_nodes("h1", "READY")
+        script = f"""trap 'touch go$RANK' TERM; touch {pids}/$$
+            until [ -e go$RANK ]; do sleep 0.01; done
+            echo 'Traceback (most recent call last):' >&2; seq -f %0400g 38 >&2; exit 7"""
+        job = cluster.detach("--ranks-per-node", 8, "sh", "-c", script)
+        read_pids(pids, 8)
+        disk.fill()
+        (tmp / "go0").touch()
+        result = cluster.run("wait", job)
+        assert result.code == 7 and "Traceback" in result.cause
+        [task] = cluster.json("status", job)["tasks"]
+        assert [rank["exit_code"] for rank in task["ranks"]] == [7] * 8 and not task["error"]
+
+
 def test_cards_are_freed_though_their_task_ended_after_its_job(network, tmp):
     with Cluster(tmp, host=network.head) as cluster:
         cards = Cards(tmp / "cards", "nvidia", "cards=2")

@@ -96,12 +96,33 @@ TEST_F(Spool, ForgetsOnlyFinishedTasks) {
 
 TEST_F(Spool, TheLastWholeStatusCounts) {
   const std::string task = Write("run", "");
-  ASSERT_TRUE(AppendStatus(task, Proto<v1::TaskStatus>("error: 'first'")).ok());
-  ASSERT_TRUE(AppendStatus(task, Proto<v1::TaskStatus>("error: 'second'")).ok());
+  StatusWriter writer(task, /*ranks=*/0);
+  ASSERT_TRUE(writer.Append(Proto<v1::TaskStatus>("error: 'first' quiet: true")).ok());
+  ASSERT_TRUE(writer.Append(Proto<v1::TaskStatus>("error: 'second'")).ok());
   Append(task + kStatusFile, "torn by a crash");
   size_t offset = 0;
-  EXPECT_EQ(ReadNewStatus(task, offset).value().error(), "second");
-  EXPECT_FALSE(ReadNewStatus(task, offset).has_value());
+  v1::TaskStatus read;
+  EXPECT_TRUE(ReadNewStatus(task, offset, read));
+  EXPECT_EQ(read.ShortDebugString(), "error: \"second\"");
+  EXPECT_FALSE(ReadNewStatus(task, offset, read));
+}
+
+TEST_F(Spool, EachRanksLastWordsAreWrittenOnce) {
+  constexpr int kRanks = 20;
+  const std::string task = Write("run", "");
+  const std::string words(4 * kKiB, 'x');
+  StatusWriter writer(task, kRanks);
+  v1::TaskStatus status;
+  for (int rank = 0; rank < kRanks; ++rank) status.add_ranks()->set_rank(rank);
+  size_t offset = 0;
+  v1::TaskStatus read;
+  for (int turn = 0; turn < kRanks; ++turn) {
+    status.mutable_ranks(turn * 7 % kRanks)->mutable_last_words()->set_text(words);
+    ASSERT_TRUE(writer.Append(status).ok());
+    ASSERT_TRUE(ReadNewStatus(task, offset, read));
+    ASSERT_EQ(read.SerializeAsString(), status.SerializeAsString());
+  }
+  EXPECT_LT(offset, (kRanks + 1) * words.size());
 }
 
 }  // namespace
