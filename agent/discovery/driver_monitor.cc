@@ -57,6 +57,7 @@ Picture DriverMonitor::Sample(bool thorough) {
                                      ? SampleCard(slot, thorough)
                                      : absl::UnavailableError("not asked, as other cards hang");
     slot.described = sampled.ok();
+    slot.failing = !sampled.ok() && !absl::IsPermissionDenied(sampled);
     problems.insert(slot.known.problems().begin(), slot.known.problems().end());
     v1::Card& card = *picture.add_cards() = slot.known.cards(0);
     if (card.mig_enabled())
@@ -96,6 +97,8 @@ absl::Status DriverMonitor::EnsureWorker() {
   listing_status_ = listing.status();
   RETURN_IF_ERROR(listing_status_);
   listing_ = *std::move(listing);
+  // A worker hears a card's Xids only once it has examined the card.
+  for (auto& [index, slot] : slots_) slot.examine_at = {};
   source_ = (*listing_.mutable_labels())[kSourceLabel];
   return absl::OkStatus();
 }
@@ -165,11 +168,14 @@ void DriverMonitor::AdoptListing() {
 }
 
 void DriverMonitor::ForgetDescriptions() {
-  for (auto& [index, slot] : slots_) {
-    // A library may remember a card as lost for as long as it stays loaded.
-    if (!slot.described) worker_.reset();
-    slot.described = false;
+  // A library may remember a card as lost for as long as it stays loaded.
+  if (std::ranges::any_of(slots_, [](const auto& item) { return item.second.failing; })) {
+    for (auto& [index, slot] : slots_) {
+      if (worker_ && slot.described) Examine(slot);  // For the Xids that the worker holds.
+    }
+    worker_.reset();
   }
+  for (auto& [index, slot] : slots_) slot.described = false;
   linked_cards_.clear();
 }
 

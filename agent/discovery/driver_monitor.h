@@ -48,6 +48,7 @@ class DriverMonitor {
     Clock::time_point examine_at;
     bool listed = true;
     bool described = false;
+    bool failing = false;  // A card that we may not open is not.
   };
 
   std::unique_ptr<WorkerProcess> StartProcess() const;

@@ -241,6 +241,36 @@ TEST_F(Live, BlamesNoCardForAWorkerKilledWhileIdle) {
       "u u");
 }
 
+TEST_F(Live, KeepsItsWorkerThoughACardIsForbidden) {
+  Use(kNvml);
+  options_.library_interval = 1h;
+  SetCards("cards=2 forbidden=0");
+  Watch();
+  AwaitStates("W u");
+  ASSERT_TRUE(Eventually([&] { return Workers().size() == 1; }));
+  const std::vector<pid_t> first = Workers();
+  for (int round = 2; round < 110; ++round) {
+    watcher_->Refresh();
+    Await([&](const v1::Topology&) { return reports_ == round; });
+  }
+  EXPECT_EQ(Workers(), first);
+}
+
+TEST_F(Live, ANewWorkerListensForXidsAtOnce) {
+  Use(kNvml);
+  options_.health_interval = 1h;
+  SetCards("cards=2");
+  Watch();
+  AwaitStates("u u");
+  SetCards("cards=2 crash=0");
+  AwaitStates("F u");
+  SetCards("cards=2 crash=0 xids=1:48");
+  watcher_->Refresh();
+  Await([](const v1::Topology& host) {
+    return std::ranges::count(host.health(), "xid-48", &v1::HealthProblem::code) > 0;
+  });
+}
+
 TEST_F(Live, StopsAskingWhenEveryCardHangs) {
   Use(kNvml);
   options_.card_deadline = 700ms;
