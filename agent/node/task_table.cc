@@ -249,7 +249,13 @@ void TaskTable::ReportAll() {
 }
 
 void TaskTable::StopAll() {
-  for (auto& [run_id, entry] : tasks_) entry.handle->Send(spool::Order::kStop);
+  for (auto& [run_id, entry] : tasks_) {
+    entry.handle->Send(spool::Order::kStop);
+    if (entry.handle->has_executor() || entry.handle->status().ended()) continue;
+    // It is waiting for its upload. The next agent will get its order, if there can be one.
+    entry.download = {};
+    if (options_.tethered) End(entry, "its agent was terminated");
+  }
 }
 
 size_t TaskTable::running() const {

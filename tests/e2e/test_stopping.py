@@ -208,3 +208,29 @@ def test_a_suspended_launch_does_not_hang_other_commands(local, pids):
     launch.send_signal(signal.SIGTERM)
     launch.send_signal(signal.SIGCONT)
     assert finish(launch).code == 128 + signal.SIGTERM
+
+
+def test_an_agent_that_is_stopping_its_jobs_leaves_an_unfetched_one_to_the_next(
+    empty_cluster, pids, tmp
+):
+    cluster = empty_cluster.add("n1", "--stop-jobs-on-exit")
+    agent, coordd = cluster.agents["n1"], cluster.coordd.process
+    (tmp / "code").mkdir()
+    (tmp / "code/file").write_text("Fetching this holds up the start.")
+    script = f"""trap 'touch termed' TERM; echo up; touch {pids}/$$
+        until [ -e go ]; do sleep 0.01; done"""
+    agent.process.send_signal(signal.SIGSTOP)
+    unfetched = cluster.detach("--upload", tmp / "code", "true")
+    lingering = cluster.detach("--grace", "1h", "sh", "-c", script)
+    cluster.await_state(lingering, "STARTING")
+    coordd.send_signal(signal.SIGSTOP)
+    agent.process.send_signal(signal.SIGCONT)
+    read_pids(pids, 1)  # So the agent has the earlier order too.
+    agent.process.terminate()
+    wait_until((tmp / "termed").exists, "the agent is leaving")
+    coordd.send_signal(signal.SIGCONT)
+    wait_until(lambda: cluster.ok("logs", lingering).out, "the two are talking again")
+    (tmp / "go").touch()
+    assert agent.await_exit() == 0 and f"starting run {unfetched}-" not in agent.log
+    agent.start()
+    cluster.ok("wait", unfetched)
