@@ -84,17 +84,21 @@ TaskTable::Entry& TaskTable::Add(const std::string& run_id) {
   Entry& entry = tasks_[run_id];
   entry.handle =
       std::make_unique<TaskHandle>(loop_, options_.spool, run_id, [this, &entry](bool changed) {
-        entry.fences->Wake(entry.handle->status().started());
+        if (entry.fences) entry.fences->Wake(entry.handle->status().started());
         OnNews(entry, changed);
       });
-  entry.fences.emplace(loop_, coordinator_, options_.spool, run_id);
   return entry;
 }
 
 bool TaskTable::Attach(Entry& entry) {
   if (!entry.handle->Attach()) return false;
+  if (entry.handle->has_executor()) RelayFences(entry);
   NoteFirstOutput(entry);
   return true;
+}
+
+void TaskTable::RelayFences(Entry& entry) {
+  entry.fences.emplace(loop_, coordinator_, options_.spool, entry.handle->status().run_id());
 }
 
 void TaskTable::Obey(v1::TaskOrder order) {
@@ -164,6 +168,7 @@ void TaskTable::Start(Entry& entry, v1::Task task, Fd upload) {
   }
   if (task.program().own_program()) LocateOwnProgram(*task.mutable_program());
   if (task.as_agent() || options_.share_environment) AddAgentsVariables(task);
+  if (task.has_wireup()) RelayFences(entry);
   v1::ExecutorInput input;
   *input.mutable_task() = std::move(task);
   input.set_allow_root(options_.allow_root || input.task().as_agent());

@@ -52,7 +52,7 @@ class TaskTable {
  private:
   struct Entry {
     std::unique_ptr<TaskHandle> handle;
-    std::optional<FenceRelay> fences;
+    std::optional<FenceRelay> fences;  // If the task may have any.
     rpc::Stream<v1::UploadPiece, v1::FetchUploadRequest> download;
     std::vector<uint32_t> planned_ports;
     bool has_output = false;
@@ -62,6 +62,7 @@ class TaskTable {
   void PickUpTasks();
   Entry& Add(const std::string& run_id);
   bool Attach(Entry& entry);
+  void RelayFences(Entry& entry);
   void DownloadAndStart(Entry& entry, v1::Task task);
   void Start(Entry& entry, v1::Task task, Fd upload);
   absl::Status ReadySpare();
