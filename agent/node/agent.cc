@@ -51,7 +51,7 @@ void Agent::SayHello(const std::string& coordinator_address) {
   message.mutable_hello()->set_incarnation(incarnation_);
   message.mutable_hello()->set_protocol(kProtocol);
   *message.mutable_hello()->mutable_info() = *std::move(info);
-  for (const uint32_t port : ports_.Renew()) message.add_reserved_ports(port);
+  ports_.Renew();
   said_hello_ = true;
   Send(std::move(message));
   tasks_.ReportAll();  // Before the node is ready, since they may hold cards.
@@ -117,17 +117,22 @@ void Agent::OnMessage(v1::CoordinatorMessage message) {
     tasks_.SendOutput(message.read_output());
   } else if (message.has_ports_wanted()) {
     ports_.GrowTo(message.ports_wanted());
+    ports_are_awaited_ = true;
     Send({});
   } else if (message.has_order()) {
     if (leaving_ && message.order().goal() == v1::TaskOrder::GOAL_RUN) return;
     tasks_.Obey(std::move(*message.mutable_order()));
-    Send({});
+    // The new ports can ride on the task's status, unless a launch has asked for some. That request
+    // may have overtaken this order, and found the pool still full.
+    ports_.Refill();
+    if (std::exchange(ports_are_awaited_, false)) Send({});
   }
 }
 
 void Agent::Send(v1::AgentMessage message) {
   if (!said_hello_) return;
-  for (const uint32_t port : ports_.Refill()) message.add_reserved_ports(port);
+  ports_.Refill();
+  for (const uint32_t port : ports_.Offer()) message.add_reserved_ports(port);
   if (message.ByteSizeLong() == 0) return;
   if (round_trip_) *message.mutable_round_trip() = *std::exchange(round_trip_, std::nullopt);
   const ClockReading now = ReadClocks();

@@ -63,6 +63,7 @@ class Agent {
   bool welcomed_ = false;
   std::optional<v1::RoundTrip> round_trip_;  // Waits for a message to ride on.
   bool leaving_ = false;
+  bool ports_are_awaited_ = false;
   std::string last_complaint_;
   absl::Status fatal_error_;
   HardwareView hardware_;

@@ -35,20 +35,19 @@ absl::StatusOr<Reservation> Reserve(uint32_t port) {
 
 }  // namespace
 
-std::vector<uint32_t> PortPool::Refill() {
-  std::vector<uint32_t> added;
+void PortPool::Refill() {
   while (sockets_.size() < size_) {
     absl::StatusOr<Reservation> reservation = Reserve(0);
     if (!reservation.ok()) break;
-    added.push_back(reservation->port);
+    unoffered_.push_back(reservation->port);
     sockets_[reservation->port] = std::move(reservation->socket);
   }
-  return added;
 }
 
-std::vector<uint32_t> PortPool::Renew() {
+void PortPool::Renew() {
   const std::map<uint32_t, Fd> held_meanwhile = std::exchange(sockets_, {});
-  return Refill();
+  unoffered_.clear();
+  Refill();
 }
 
 absl::StatusOr<Fd> PortPool::Take(uint32_t port) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <map>
+#include <utility>
 #include <vector>
 
 #include "common/os/fd.h"
@@ -19,11 +20,13 @@ class PortPool {
 
   void GrowTo(size_t size) { size_ = std::max(size_, size); }
 
-  // Tops the pool up, and returns the new ports.
-  std::vector<uint32_t> Refill();
+  void Refill();
+
+  // The ports that have been added since the last call.
+  std::vector<uint32_t> Offer() { return std::exchange(unoffered_, {}); }
 
   // For a new connection: a lost order may hold any of the old ports, so none is offered again.
-  std::vector<uint32_t> Renew();
+  void Renew();
 
   // Holds `port` for as long as the result is open. It need not be from this pool.
   absl::StatusOr<Fd> Take(uint32_t port);
@@ -35,6 +38,7 @@ class PortPool {
  private:
   size_t size_;
   std::map<uint32_t, Fd> sockets_;
+  std::vector<uint32_t> unoffered_;
 };
 
 }  // namespace coord::agent

@@ -9,7 +9,7 @@ import pytest
 
 from harness.cluster import finish
 from harness.hosts import After, Loopback
-from harness.processes import BIN, is_alive, wait_until
+from harness.processes import BIN, is_alive, read_pids, wait_until
 
 
 def children(pid):
@@ -137,3 +137,12 @@ def test_a_job_that_is_stopped_before_it_starts_gives_up_its_ports(empty_cluster
     agent.send_signal(signal.SIGCONT)
     assert finish(stop).code == 0
     assert finish(cluster.start("launch", *with_every_port, "true"), seconds=20).code == 0
+
+
+def test_launches_that_each_need_every_port_all_start(empty_cluster, pids):
+    cluster = empty_cluster.add("n1")
+    with_every_port = ["--detach", "--ranks-per-node", 14, "--framework", "tensorflow"]
+    script = f"touch {pids}/$$; exec sleep 300"
+    launches = [cluster.start("launch", *with_every_port, "sh", "-c", script) for _ in range(4)]
+    assert [finish(launch).code for launch in launches] == [0] * 4
+    read_pids(pids, 4 * 14)
