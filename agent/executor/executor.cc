@@ -29,8 +29,9 @@ bool WakeAgent() { return write(spool::kEventFd, &spool::kEvent, 1) == 1 || errn
 
 }  // namespace
 
-Executor::Executor(v1::ExecutorInput input, Fd upload)
-    : input_(std::move(input)),
+Executor::Executor(EventLoop& loop, v1::ExecutorInput input, Fd upload)
+    : loop_(loop),
+      input_(std::move(input)),
       upload_(std::move(upload)),
       orders_(loop_, spool::kOrderFd, [this] { OnOrders(); }) {
   status_.set_run_id(task_.run_id());

@@ -21,7 +21,7 @@ namespace coord::executor {
 class Executor {
  public:
   // `upload` is invalid if the task has none.
-  Executor(v1::ExecutorInput input, Fd upload);
+  Executor(EventLoop& loop, v1::ExecutorInput input, Fd upload);
 
   // Returns once no descendant is left and the final status is on disk.
   void Run();
@@ -64,6 +64,7 @@ class Executor {
   void PublishSoon(bool urgent);
   void Publish();
 
+  EventLoop& loop_;
   v1::ExecutorInput input_;
   Fd upload_;
   const std::string& directory_ = input_.directory();
@@ -79,7 +80,6 @@ class Executor {
   bool output_paused_ = false;
   std::set<pid_t> terminated_;  // Signal targets that have had their one SIGTERM.
 
-  EventLoop loop_;
   const Enclosure enclosure_{directory_};
   std::optional<Scratch> scratch_;
   std::optional<RankStarter> starter_;

@@ -7,6 +7,7 @@
 
 #include <csignal>
 #include <cstdio>
+#include <cstdlib>
 
 #include "absl/strings/numbers.h"
 #include "agent/executor/descendants.h"
@@ -15,6 +16,7 @@
 #include "agent/spool/layout.h"
 #include "common/flags/version.h"
 #include "common/os/file.h"
+#include "common/os/host.h"
 #include "common/os/unix_socket.h"
 
 namespace coord::executor {
@@ -34,6 +36,9 @@ void CloseTaskSocket() { dup2(Fd(open("/dev/null", O_RDONLY)).get(), spool::kTas
 int Work() {
   AdoptOrphans();
   prctl(PR_SET_PDEATHSIG, SIGTERM);
+  // What needs no task is done while no launch is waiting.
+  EventLoop loop;
+  FindAccount("root").IgnoreError();  // The first look-up sets the name service up.
   std::vector<Fd> given = ReceiveDescriptors(spool::kTaskFd);
   if (given.empty()) return 0;  // The agent had no use for its spare.
   CloseTaskSocket();
@@ -44,8 +49,9 @@ int Work() {
   }
   given[0].Close();
   Fd upload = input.task().has_upload() && given.size() > 1 ? std::move(given[1]) : Fd();
-  Executor(std::move(input), std::move(upload)).Run();
-  return 0;
+  Executor executor(loop, std::move(input), std::move(upload));
+  executor.Run();
+  std::exit(0);  // Taking it apart would compete with the agent's report.
 }
 
 int Main() {
@@ -63,9 +69,9 @@ int Main() {
   int worker_status = 0;
   waitpid(worker, &worker_status, 0);
   const spool::TaskCgroup cgroup(absl::StrCat("/proc/self/fd/", spool::kDirectoryFd));
-  cgroup.Remove();
+  const bool removed = cgroup.Remove();
   KillDescendants();
-  cgroup.Remove();  // Again, in case a process was slow to die.
+  if (!removed) cgroup.Remove();  // A process was slow to die.
   // Any other status than 0 tells the agent that the log says why.
   return WIFEXITED(worker_status) ? WEXITSTATUS(worker_status) : 0;
 }

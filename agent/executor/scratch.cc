@@ -33,6 +33,13 @@ absl::Status CreateFile(const std::string& path, const v1::Upload::File& file, s
   return ErrnoError(absl::StrCat("cannot create ", path));
 }
 
+bool GiveDirectory(const std::string& path, const Account& owner) {
+  if (owner.uid == geteuid()) return true;
+  // By descriptor, so that no file that is swapped in meanwhile is given away.
+  const Fd directory(open(path.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+  return directory.valid() && fchown(directory.get(), owner.uid, owner.gid) == 0;
+}
+
 using Disposable = std::function<bool(const std::string& path, const struct stat& facts)>;
 
 void RemoveWhere(const std::string& path, const Disposable& disposable) {
@@ -51,21 +58,21 @@ void RemoveWhere(const std::string& path, const Disposable& disposable) {
 }  // namespace
 
 absl::StatusOr<Scratch> Scratch::Create(std::string path, const JobUser& user) {
-  const Account& owner = user.account();
-  // By descriptor, so that no file that is swapped in meanwhile is given away.
-  const Fd made(mkdir(path.c_str(), 0700) == 0
-                    ? open(path.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
-                    : -1);
-  if (!made.valid() || (owner.uid != geteuid() && fchown(made.get(), owner.uid, owner.gid) != 0)) {
+  if (mkdir(path.c_str(), 0700) != 0 || !GiveDirectory(path, user.account()))
     return ErrnoError(absl::StrCat("cannot create ", path, " in the agent's --work-dir"));
-  }
-  ASSIGN_OR_RETURN(Fd manifest, MemoryFile(""));
-  return Scratch(std::move(path), user, std::move(manifest));
+  return Scratch(std::move(path), user);
 }
 
-absl::Status Scratch::WriteFiles(const v1::Task& task) const {
+absl::Status Scratch::Fill(const std::function<absl::Status()>& create_files) {
+  if (!manifest_.valid()) {
+    ASSIGN_OR_RETURN(manifest_, MemoryFile(""));
+  }
+  return user_.Run(create_files);
+}
+
+absl::Status Scratch::WriteFiles(const v1::Task& task) {
   if (task.files().empty()) return absl::OkStatus();
-  return user_.Run([&]() -> absl::Status {
+  return Fill([&]() -> absl::Status {
     for (const v1::Task::File& file : task.files()) {
       v1::Upload::File plain;
       plain.set_mode(S_IFREG | S_IRUSR | S_IWUSR);
@@ -77,8 +84,8 @@ absl::Status Scratch::WriteFiles(const v1::Task& task) const {
   });
 }
 
-absl::Status Scratch::Unpack(int upload_fd) const {
-  const absl::Status status = user_.Run([&]() -> absl::Status {
+absl::Status Scratch::Unpack(int upload_fd) {
+  const absl::Status status = Fill([&]() -> absl::Status {
     v1::Upload upload;
     if (lseek(upload_fd, 0, SEEK_SET) != 0 || !upload.ParseFromFileDescriptor(upload_fd)) {
       return absl::DataLossError("it is malformed");

@@ -16,10 +16,10 @@ class Scratch {
  public:
   static absl::StatusOr<Scratch> Create(std::string path, const JobUser& user);
 
-  absl::Status WriteFiles(const v1::Task& task) const;
+  absl::Status WriteFiles(const v1::Task& task);
 
   // Unpacks a serialised Upload into upload_directory().
-  absl::Status Unpack(int upload_fd) const;
+  absl::Status Unpack(int upload_fd);
   std::string upload_directory() const { return UploadDirectory(path_); }
 
   // Removes all but the files that the job made or changed, which may be its results.
@@ -27,15 +27,14 @@ class Scratch {
   bool Remove() const;
 
  private:
-  Scratch(std::string path, const JobUser& user, Fd manifest)
-      : path_(std::move(path)),
-        user_(user),
-        manifest_(std::move(manifest)),
-        unpacked_at_(std::time(nullptr) - 2) {}
+  Scratch(std::string path, const JobUser& user)
+      : path_(std::move(path)), user_(user), unpacked_at_(std::time(nullptr) - 2) {}
+
+  absl::Status Fill(const std::function<absl::Status()>& create_files);
 
   std::string path_;
   JobUser user_;
-  Fd manifest_;  // The paths that we have created, each ending in a null.
+  Fd manifest_;  // The paths that we have created, if any, each ending in a null.
   // Those files are dated this, which no later write can be.
   std::time_t unpacked_at_;
 };

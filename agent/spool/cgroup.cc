@@ -80,9 +80,10 @@ void TaskCgroup::Kill() const {
   if (!path_.empty()) WriteControl(path_ + "/cgroup.kill", "1").IgnoreError();
 }
 
-void TaskCgroup::Remove() const {
-  if (path_.empty()) return;
-  if (rmdir(path_.c_str()) != 0 && errno == EBUSY) {
+bool TaskCgroup::Remove() const {
+  if (path_.empty()) return true;
+  const bool was_empty = rmdir(path_.c_str()) == 0;
+  if (!was_empty && errno == EBUSY) {
     Kill();
     AwaitEmpty(path_);
     // A privileged job may have made cgroups of its own in there.
@@ -92,7 +93,9 @@ void TaskCgroup::Remove() const {
     };
     nftw(path_.c_str(), remove, /*nopenfd=*/16, FTW_DEPTH | FTW_PHYS);
   }
-  if (!IsCgroup(path_)) unlink(note_.c_str());
+  if (!was_empty && IsCgroup(path_)) return false;
+  unlink(note_.c_str());
+  return true;
 }
 
 }  // namespace coord::spool

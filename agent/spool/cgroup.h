@@ -27,7 +27,8 @@ class TaskCgroup {
   void Kill() const;
 
   // Kills, waits briefly, and removes it. If a process will not die, the note stays for next time.
-  void Remove() const;
+  // Returns whether it is gone.
+  bool Remove() const;
 
  private:
   std::string note_;
