@@ -1,6 +1,7 @@
 #include "agent/tethered/tethered_agent.h"
 
 #include <csignal>
+#include <optional>
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
@@ -74,9 +75,15 @@ absl::StatusOr<Credentials> Accept(EventLoop& loop, const v1::Invitation& invita
   return credentials;
 }
 
+// What discovery has found, on its way to the agent.
+struct Sighting {
+  v1::Topology topology;
+  std::chrono::steady_clock::time_point sampled_since;
+};
+
 class TetheredAgent {
  public:
-  TetheredAgent(EventLoop& loop, rpc::Channel& coordinator, const v1::Invitation& invitation,
+  TetheredAgent(EventLoop& loop, rpc::Channel& coordinator, DiscoveryWatcher& watcher,
                 std::string work_directory, std::string spool)
       : agent_(loop, coordinator,
                {.version = kVersion,
@@ -86,26 +93,22 @@ class TetheredAgent {
                           .allow_root = true,
                           .tethered = true,
                           .admit = std::bind_front(&TetheredAgent::Admit, this)},
-                .cards_released = [this] { watcher_.Refresh(); }}),
+                .cards_released = [&watcher] { watcher.Refresh(); }}),
         input_(loop, STDIN_FILENO, [this] { Leave(); }),
         hung_up_(loop, SIGHUP, [this] { Leave(); }),
         // Slurm's warning before a time limit. Leaving would cut the ranks' grace period short.
-        terminated_(loop, SIGTERM, [this] { has_task_ ? agent_.StopTasks() : Leave(); }),
-        watcher_({.only_if_cards = !invitation.whole_topology()},
-                 [this, &loop](const v1::Topology& topology, auto sampled_since) {
-                   loop.Post([=, this] { OnTopology(topology, sampled_since); });
-                 }) {}
+        terminated_(loop, SIGTERM, [this] { has_task_ ? agent_.StopTasks() : Leave(); }) {}
 
   bool done() const { return leaving_ || !status().ok(); }
   const absl::Status& status() const { return agent_.fatal_error(); }
 
+  void Describe(Sighting sighting) {
+    claims_.Survey(sighting.topology);
+    agent_.SetTopology(std::move(sighting.topology), sighting.sampled_since);
+  }
+
  private:
   void Leave() { leaving_ = true; }
-
-  void OnTopology(v1::Topology topology, std::chrono::steady_clock::time_point sampled_since) {
-    claims_.Survey(topology);
-    agent_.SetTopology(std::move(topology), sampled_since);
-  }
 
   absl::Status Admit(const v1::Task& task) {
     has_task_ = true;
@@ -119,16 +122,24 @@ class TetheredAgent {
   ReadWatch input_;
   SignalWatch hung_up_;
   SignalWatch terminated_;
-  DiscoveryWatcher watcher_;
 };
 
 absl::Status Serve(const v1::Invitation& invitation, const std::string& work_directory,
                    const std::string& spool) {
   EventLoop loop;
+  // Discovery is the slowest step, so it runs beside the others.
+  std::optional<Sighting> news;
+  DiscoveryWatcher watcher({.only_if_cards = !invitation.whole_topology()},
+                           [&](const v1::Topology& topology, auto sampled_since) {
+                             loop.Post([=, &news] { news = {topology, sampled_since}; });
+                           });
   ASSIGN_OR_RETURN(const Credentials credentials, Accept(loop, invitation));
   const std::unique_ptr<rpc::Channel> coordinator = rpc::Dial(loop, credentials);
-  TetheredAgent agent(loop, *coordinator, invitation, work_directory, spool);
-  loop.RunUntil([&] { return agent.done(); });
+  TetheredAgent agent(loop, *coordinator, watcher, work_directory, spool);
+  while (!agent.done()) {
+    if (news) agent.Describe(*std::exchange(news, std::nullopt));
+    loop.RunUntil([&] { return news || agent.done(); });
+  }
   return agent.status();
 }
 
