@@ -1,7 +1,7 @@
 #include "absl/strings/ascii.h"
-#include "agent/discovery/worker/shared_function.h"
 #include "agent/probe/backend.h"
 #include "agent/probe/hccl_api.h"
+#include "common/os/shared_function.h"
 
 namespace coord::probe {
 namespace {

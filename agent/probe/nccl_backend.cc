@@ -9,10 +9,10 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
-#include "agent/discovery/worker/shared_function.h"
 #include "agent/probe/backend.h"
 #include "agent/probe/nccl_api.h"
 #include "common/os/process.h"
+#include "common/os/shared_function.h"
 
 namespace coord::probe {
 namespace {

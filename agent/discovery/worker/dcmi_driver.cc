@@ -7,8 +7,8 @@
 #include "agent/discovery/installed.h"
 #include "agent/discovery/worker/dcmi_api.h"
 #include "agent/discovery/worker/driver.h"
-#include "agent/discovery/worker/shared_function.h"
 #include "common/hardware/identity.h"
+#include "common/os/shared_function.h"
 #include "common/text/index_list.h"
 
 namespace coord::discovery {

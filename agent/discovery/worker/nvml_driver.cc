@@ -4,9 +4,9 @@
 #include "agent/discovery/installed.h"
 #include "agent/discovery/worker/driver.h"
 #include "agent/discovery/worker/nvml_api.h"
-#include "agent/discovery/worker/shared_function.h"
 #include "common/hardware/identity.h"
 #include "common/health/nvidia.h"
+#include "common/os/shared_function.h"
 
 namespace coord::discovery {
 namespace {
