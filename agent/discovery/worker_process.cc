@@ -12,6 +12,7 @@
 
 #include "common/flags/version.h"
 #include "common/os/process.h"
+#include "common/os/unix_socket.h"
 #include "common/text/display.h"
 
 namespace coord::discovery {
@@ -32,17 +33,14 @@ int AwaitEither(int first, int second, Clock::time_point deadline) {
 WorkerProcess::WorkerProcess(std::vector<std::string> arguments,
                              std::vector<std::string> environment, int stop)
     : stop_(stop) {
-  int ends[2];
-  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) {
-    start_ = ErrnoError("cannot create a socket");
-    return;
-  }
-  socket_ = Fd(ends[0]);
-  const Fd theirs(ends[1]);
+  absl::StatusOr<std::pair<Fd, Fd>> ends = MakeSocketPair(SOCK_STREAM);
+  start_ = ends.status();
+  if (!start_.ok()) return;
+  socket_ = std::move(ends->first);
   environment.insert(environment.begin(), absl::StrCat(kStarterVersionVariable, "=", kVersion));
   // Vendor libraries print to standard output, so the socket comes after it.
   const absl::StatusOr<pid_t> pid =
-      Spawn({std::move(arguments), std::move(environment), {-1, -1, -1, theirs.get()}});
+      Spawn({std::move(arguments), std::move(environment), {-1, -1, -1, ends->second.get()}});
   start_ = pid.status();
   pid_ = pid.value_or(0);
 }

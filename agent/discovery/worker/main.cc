@@ -1,5 +1,4 @@
 // coord-discover runs hwloc and vendors' code for the agent and coordctl. See ../protocol.h.
-#include <arpa/inet.h>
 #include <poll.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -14,6 +13,7 @@
 #include "common/flags/version.h"
 #include "common/hardware/hccn.h"
 #include "common/hardware/identity.h"
+#include "common/net/address.h"
 #include "common/os/file.h"
 #include "common/os/process.h"
 
@@ -27,10 +27,8 @@ void AddProblem(const std::string& problem, v1::Topology& topology) {
 
 // An IPv6 address has many spellings.
 bool SameAddress(const std::string& a, const std::string& b) {
-  in6_addr bytes[2];
-  return a == b || (inet_pton(AF_INET6, a.c_str(), &bytes[0]) == 1 &&
-                    inet_pton(AF_INET6, b.c_str(), &bytes[1]) == 1 &&
-                    IN6_ARE_ADDR_EQUAL(&bytes[0], &bytes[1]));
+  const std::optional<std::string> bytes = PackAddress(a);
+  return a == b || (bytes && bytes == PackAddress(b));
 }
 
 absl::StatusOr<std::unique_ptr<Driver>> OpenAscend(const std::string& fault_codes) {
