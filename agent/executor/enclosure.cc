@@ -44,6 +44,18 @@ Enclosure::Enclosure(const std::string& task_directory)
       earlier_kills_(ReadKills(kHostCounters).value_or(0)) {}
 
 pid_t Enclosure::Fork() const {
+  sigset_t all;
+  sigset_t previous;
+  sigfillset(&all);
+  sigprocmask(SIG_SETMASK, &all, &previous);
+  const pid_t child = ForkIntoCgroup();
+  const int error = errno;
+  if (child != 0) sigprocmask(SIG_SETMASK, &previous, nullptr);
+  errno = error;
+  return child;
+}
+
+pid_t Enclosure::ForkIntoCgroup() const {
   if (!directory_.valid()) return fork();
   // To move a process afterwards makes the kernel wait for milliseconds.
   CloneArguments arguments{.flags = kCloneIntoCgroup,

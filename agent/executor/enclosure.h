@@ -15,7 +15,8 @@ class Enclosure {
  public:
   explicit Enclosure(const std::string& task_directory);
 
-  // fork(2), for a process that has one thread.
+  // fork(2), for a process that has one thread. The child has every signal blocked, or it would run
+  // the executor's handlers.
   pid_t Fork() const;
 
   void Kill() const { cgroup_.Kill(); }
@@ -25,6 +26,8 @@ class Enclosure {
   std::string OutOfMemory(bool was_killed) const;
 
  private:
+  pid_t ForkIntoCgroup() const;
+
   const spool::TaskCgroup cgroup_;
   const Fd directory_;
   const uint64_t earlier_kills_;

@@ -1,9 +1,5 @@
 #include "agent/executor/preparation.h"
 
-#include <sys/prctl.h>
-
-#include <csignal>
-
 #include "common/os/clock.h"
 #include "common/os/file.h"
 
@@ -19,11 +15,7 @@ absl::Status Preparation::Start(const Enclosure& enclosure, const JobUser& user,
                                 const std::function<v1::PreparedEnvironment()>& work) {
   ASSIGN_OR_RETURN(result_, MemoryFile(""));
   ASSIGN_OR_RETURN(Pipe output, MakePipe());
-  // The child keeps every signal blocked, or it would run the executor's handlers.
-  sigset_t all;
-  sigset_t previous;
-  sigfillset(&all);
-  sigprocmask(SIG_SETMASK, &all, &previous);
+  const pid_t executor = getpid();
   const pid_t child = enclosure.Fork();
   if (child == 0) {
     setsid();
@@ -33,16 +25,14 @@ absl::Status Preparation::Start(const Enclosure& enclosure, const JobUser& user,
     v1::PreparedEnvironment prepared;
     user.TakeLimits();
     if (user.Become()) {
-      prctl(PR_SET_PDEATHSIG, SIGKILL);  // It holds the FIFOs whose end tells the agent of ours.
+      DieWith(executor);  // It holds the FIFOs whose end tells the agent of ours.
       prepared = work();
     } else {
       prepared.set_error(std::string(ErrnoError("cannot switch user").message()));
     }
     _exit(WriteAll(result_.get(), prepared.SerializeAsString()).ok() ? 0 : 1);
   }
-  const int error = errno;
-  sigprocmask(SIG_SETMASK, &previous, nullptr);
-  if (child < 0) return ErrnoError("cannot start a process", error);
+  if (child < 0) return ErrnoError("cannot start a process");
   child_ = child;
   // This goes on after the child, for the sake of any daemon that a script leaves running.
   output_ = std::move(output.read);

@@ -4,7 +4,6 @@
 #include <linux/mempolicy.h>
 #include <sched.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
@@ -44,11 +43,6 @@ bool Bind(const v1::Task::Rank& rank) {
   if (rank.cpus().empty()) return true;
   const std::vector<unsigned long> mask = BitMask(rank.cpus());
   return syscall(SYS_sched_setaffinity, 0, sizeof mask[0] * mask.size(), mask.data()) == 0;
-}
-
-void DieWith(pid_t parent) {
-  prctl(PR_SET_PDEATHSIG, SIGKILL);
-  if (getppid() != parent) _exit(kExitLauncherError);
 }
 
 // execvp says "permission denied" for a missing program if it may not search a part of PATH.
@@ -111,17 +105,10 @@ absl::Status RankStarter::StartAll(const Enclosure& enclosure) {
   if (shared == MAP_FAILED) return ErrnoError("cannot start the ranks");
   reports_ = static_cast<Report*>(shared);
 
-  // The child must not run the executor's signal handlers.
-  sigset_t all;
-  sigset_t previous;
-  sigfillset(&all);
-  sigprocmask(SIG_SETMASK, &all, &previous);
   const pid_t executor = getpid();
   const pid_t child = enclosure.Fork();
   if (child == 0) _exit(RunStarter(executor));
-  const int error = errno;
-  sigprocmask(SIG_SETMASK, &previous, nullptr);
-  if (child < 0) return ErrnoError("cannot start the ranks", error);
+  if (child < 0) return ErrnoError("cannot start the ranks");
   reports_[launches_.size() - 1].pid = child;
   return absl::OkStatus();
 }
@@ -162,7 +149,7 @@ RankStarter::Failure RankStarter::EnterJob(pid_t executor) const {
   }
   user_.TakeLimits();
   if (!user_.Become()) return {Step::kSwitchUser, errno};
-  DieWith(executor);  // Switching user clears this, so it comes after.
+  DieWith(executor);
   if (task_.program().has_umask()) umask(task_.program().umask());
   if (chdir(directory_.c_str()) != 0) return {Step::kEnterDirectory, errno};
   return {};
