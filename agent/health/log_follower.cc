@@ -23,7 +23,7 @@ constexpr off_t kMostBytes = 32 * kMiB;
 constexpr int64_t kSecond = 1'000'000'000;
 
 // The kernel stamps its lines with a clock that, like this one, stands still during a suspend.
-int64_t UptimeNanos() {
+int64_t KernelLogNanos() {
   timespec now{};
   clock_gettime(CLOCK_MONOTONIC, &now);
   return now.tv_sec * kSecond + now.tv_nsec;
@@ -89,7 +89,7 @@ void LogFollower::AddRecord(absl::string_view record, XidLedger& ledger) const {
   const std::vector<absl::string_view> header = absl::StrSplit(parts.first, ',');
   int64_t micros = 0;
   if (header.size() < 3 || !absl::SimpleAtoi(header[2], &micros)) return;
-  const int64_t age_ns = backlog_ ? std::max<int64_t>(0, UptimeNanos() - micros * 1000) : 0;
+  const int64_t age_ns = backlog_ ? std::max<int64_t>(0, KernelLogNanos() - micros * 1000) : 0;
   for (const absl::string_view line : absl::StrSplit(parts.second, "\\x0a")) {
     ledger.AddLine(
         absl::StrFormat("[%d.%06d] %s", micros / 1'000'000, micros % 1'000'000, Printable(line)),
@@ -101,7 +101,7 @@ void LogFollower::AddLine(absl::string_view line, XidLedger& ledger) const {
   if (StartsBoot(line)) ledger.Clear();
   if (!MayConcernCards(line)) return;
   const int64_t now_ns = WallNanos();
-  const int64_t uptime_ns = UptimeNanos();
+  const int64_t uptime_ns = KernelLogNanos();
   const int64_t boot_ns = now_ns - uptime_ns;
   const LogStamp stamp = StampOf(line, now_ns);
   // Syslog may not have written this boot's first line yet. The kernel's own clock drifts.
