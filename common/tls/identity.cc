@@ -28,13 +28,10 @@ Identity Identity::FromUri(absl::string_view uri) {
   if (!absl::ConsumePrefix(&uri, kScheme)) return {};
   const std::vector<std::string> parts = absl::StrSplit(uri, '/');
   // An empty name would stand for the agent's own user.
-  if (parts.size() < 3 || parts.size() > 4 || parts[1].empty()) return {};
-  absl::Time expires = absl::InfiniteFuture();  // The first format did not say.
-  if (parts.size() == 4) {
-    int64_t seconds = 0;
-    if (!absl::SimpleAtoi(parts[3], &seconds)) return {};
-    expires = absl::FromUnixSeconds(seconds);
-  }
+  if (parts.size() != 4 || parts[1].empty()) return {};
+  int64_t seconds = 0;
+  if (!absl::SimpleAtoi(parts[3], &seconds)) return {};
+  const absl::Time expires = absl::FromUnixSeconds(seconds);
   for (const Role role : {Role::kCoordinator, Role::kNode, Role::kAdmin, Role::kUser}) {
     if (parts[0] == RoleName(role)) return {role, parts[1], parts[2], expires};
   }

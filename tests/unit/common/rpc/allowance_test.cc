@@ -60,7 +60,7 @@ TEST(Identity, NeverHasAnEmptyName) {
   EXPECT_EQ(Identity::FromUri("coord://admin//abc/1").role, Role::kAnonymous);
   EXPECT_EQ(Identity::FromUri("coord://token/ann/abc/1").role, Role::kAnonymous);
   EXPECT_EQ(Identity::FromUri("coord://user/ann/abc/1").expires, absl::FromUnixSeconds(1));
-  EXPECT_EQ(Identity::FromUri("coord://admin/ann/abc").role, Role::kAdmin);  // The first format.
+  EXPECT_EQ(Identity::FromUri("coord://admin/ann/abc").role, Role::kAnonymous);
 }
 
 }  // namespace
