@@ -17,6 +17,18 @@ std::string ParentOf(const std::string& path) {
   return slash == std::string::npos ? "." : path.substr(0, std::max<size_t>(slash, 1));
 }
 
+absl::Status WriteAndRename(const std::string& draft, const std::string& path,
+                            absl::string_view content) {
+  ASSIGN_OR_RETURN(const Fd file, OpenFile(draft, O_WRONLY | O_CREAT | O_EXCL));
+  RETURN_IF_ERROR(WithContext(WriteAll(file.get(), content), draft));
+  ASSIGN_OR_RETURN(const Fd parent, OpenFile(ParentOf(path), O_RDONLY | O_DIRECTORY));
+  if (fsync(file.get()) != 0 || rename(draft.c_str(), path.c_str()) != 0 ||
+      fsync(parent.get()) != 0) {
+    return ErrnoError(absl::StrCat("cannot save ", path));
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<Fd> OpenFile(const std::string& path, int flags, mode_t mode) {
@@ -77,14 +89,10 @@ absl::StatusOr<Fd> MemoryFile(absl::string_view content) {
 absl::Status WriteFileDurably(const std::string& path, absl::string_view content) {
   const std::string draft = path + ".new";
   unlink(draft.c_str());
-  ASSIGN_OR_RETURN(const Fd file, OpenFile(draft, O_WRONLY | O_CREAT | O_EXCL));
-  RETURN_IF_ERROR(WithContext(WriteAll(file.get(), content), draft));
-  ASSIGN_OR_RETURN(const Fd parent, OpenFile(ParentOf(path), O_RDONLY | O_DIRECTORY));
-  if (fsync(file.get()) != 0 || rename(draft.c_str(), path.c_str()) != 0 ||
-      fsync(parent.get()) != 0) {
-    return ErrnoError(absl::StrCat("cannot save ", path));
-  }
-  return absl::OkStatus();
+  absl::Status status = WriteAndRename(draft, path, content);
+  // It may hold secrets, and the last room on the disk.
+  if (!status.ok()) unlink(draft.c_str());
+  return status;
 }
 
 absl::Status MakePrivateDirectory(const std::string& path) {

@@ -39,7 +39,7 @@ class Store {
   // Gives `job` its id and run id. Call it in a transaction.
   absl::Status AddJob(v1::Job& job, const google::protobuf::Message& payload);
   absl::Status UpdateJob(const v1::Job& job);
-  // Once the job's end is stored.
+  // Once the job's end is stored, or the transaction that added it has failed.
   void ErasePayload(const v1::Job& job) const;
 
   absl::StatusOr<v1::Job> FindJob(uint64_t id);

@@ -105,6 +105,8 @@ bool JobTable::TryLaunch(WaitingLaunch& launch) {
     return store.Record(launch.user, "launch", absl::StrCat("job ", job.id()), SizeOf(job));
   });
   if (absl::IsResourceExhausted(status) && wait && !builder) return false;
+  // A rollback leaves the file.
+  if (!status.ok() && builder && !request.dry_run()) store.ErasePayload(job);
 
   absl::StatusOr<v1::LaunchResponse> response = v1::LaunchResponse();
   if (!status.ok()) {

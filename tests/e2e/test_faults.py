@@ -1,6 +1,7 @@
 """Reboots, full disks and clock jumps each end in a true state and a clear message."""
 import shutil
 import signal
+from pathlib import Path
 
 from harness.campaign import Campaign
 from harness.cards import Cards
@@ -65,6 +66,20 @@ def test_a_coordinator_with_a_full_disk_holds_what_it_cannot_store(four_hosts, t
     disk.empty()
     assert finish(launch).code == 0
     four_hosts.ok("launch", "true")
+
+
+def test_a_launch_that_does_not_fit_on_the_disk_leaves_no_secrets(four_hosts):
+    coordd = four_hosts.coordd
+    disk = SmallDisk(coordd)
+    four_hosts.await_nodes("h1 h2 h3 h4", "READY")
+    payloads = Path(f"/proc/{coordd.host.pid}/root{coordd.state}/payloads")
+    # Room for the payload but not for the commit, and then for neither.
+    for secret, why in [("hunter2", "is full"), ("hunter2" * 10_000, "No space")]:
+        disk.fill(leave=4096)
+        refusal = four_hosts.run("launch", "-e", "TOKEN", "true", env={"TOKEN": secret})
+        assert refusal.code == 125 and why in refusal.err, refusal
+        assert list(payloads.iterdir()) == []
+    disk.empty()
 
 
 def test_both_daemons_start_again_on_a_full_disk(four_hosts, tmp):

@@ -33,12 +33,13 @@ class SmallDisk:
         self._host.run("sh", "-ec", move, daemon.state)
         daemon.start()
 
-    def fill(self):
+    def fill(self, leave=0):
         fill = self._host.command("sh", "-c", 'cat /dev/zero >> "$0"', self._filler)
         assert (
             b"No space"
             in subprocess.run(fill, env=clean_environment(), stderr=subprocess.PIPE).stderr
         )
+        self._host.run("truncate", f"--size=-{leave}", self._filler)
 
     def empty(self):
         self._host.run("rm", "-f", self._filler)
