@@ -111,9 +111,10 @@ absl::StatusOr<v1::Plan> PlaceByTable(v1::JobSpec& spec, absl::string_view text,
 }
 
 // With no worker at the chief's address, every rank would wait for a chief that never starts.
-absl::StatusOr<v1::Plan> PlaceWithChief(v1::JobSpec& spec, const std::vector<NodeView>& cluster) {
+absl::StatusOr<v1::Plan> PlaceWithChief(v1::JobSpec& spec, const std::vector<NodeView>& cluster,
+                                        const v1::Plan& earlier) {
   const std::string& ip = spec.hccl().chief_ip();
-  ASSIGN_OR_RETURN(v1::Plan plan, Place(spec, cluster));
+  ASSIGN_OR_RETURN(v1::Plan plan, Place(spec, cluster, earlier));
   ASSIGN_OR_RETURN(const std::vector<const NodeView*> candidates, Candidates(spec, cluster));
   std::vector<std::string> owners;
   for (const NodeView* view : candidates) {
@@ -145,16 +146,18 @@ absl::StatusOr<v1::Plan> PlaceWithChief(v1::JobSpec& spec, const std::vector<Nod
   spec.clear_hosts();
   spec.add_hosts(owners[0]);
   for (int i = 0; i + 1 < plan.nodes_size(); ++i) spec.add_hosts(plan.nodes(i).name());
-  return Place(spec, cluster);
+  return Place(spec, cluster, earlier);
 }
 
 }  // namespace
 
 absl::StatusOr<v1::Plan> PlaceForHccl(v1::JobSpec& spec, absl::string_view rank_table,
-                                      const std::vector<NodeView>& cluster) {
+                                      const std::vector<NodeView>& cluster,
+                                      const v1::Plan& earlier) {
   if (spec.has_hccl()) RETURN_IF_ERROR(SettleMode(*spec.mutable_hccl()));
   if (!spec.hccl().rank_table().empty()) return PlaceByTable(spec, rank_table, cluster);
-  return spec.hccl().chief_ip().empty() ? Place(spec, cluster) : PlaceWithChief(spec, cluster);
+  return spec.hccl().chief_ip().empty() ? Place(spec, cluster, earlier)
+                                        : PlaceWithChief(spec, cluster, earlier);
 }
 
 }  // namespace coord

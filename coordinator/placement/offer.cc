@@ -35,8 +35,6 @@ absl::Status CheckNode(const NodeView& view, const v1::JobSpec& spec) {
   return absl::OkStatus();
 }
 
-Offer::Kind KindOf(const v1::Card& card) { return {card.vendor(), card.ascend().family()}; }
-
 }  // namespace
 
 CardList OwnCards(const v1::Topology& topology) {
@@ -64,7 +62,7 @@ Offer::Offer(const NodeView& view, const v1::JobSpec& spec, const v1::HostPin& p
     refusal_ = absl::FailedPreconditionError("it has no cards");
     return;
   }
-  kind_ = KindOf(*wanted_[0]);
+  kind_ = Kind::Of(*wanted_[0]);
   const auto& listed = pin.cards().empty() ? spec.cards() : pin.cards();
   if (!listed.empty()) {
     IndexList present;
@@ -79,7 +77,7 @@ Offer::Offer(const NodeView& view, const v1::JobSpec& spec, const v1::HostPin& p
     });
   }
   const v1::Card& first = *wanted_[0];
-  kind_ = KindOf(first);
+  kind_ = Kind::Of(first);
   has_group_rules_ = HasGroupRules(first);
   if (first.ascend().has_super_pod_id()) neighbourhood_.first = first.ascend().super_pod_id();
   free_ = wanted_;

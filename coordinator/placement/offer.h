@@ -18,6 +18,7 @@ class Offer {
     v1::Vendor vendor;
     v1::AscendFamily family;
 
+    static Kind Of(const v1::Card& card) { return {card.vendor(), card.ascend().family()}; }
     std::string Name() const;
     bool operator==(const Kind&) const = default;
   };

@@ -15,7 +15,9 @@ namespace coord {
 namespace {
 
 absl::StatusOr<bool> UsesCards(const v1::JobSpec& spec,
-                               const std::vector<const NodeView*>& candidates) {
+                               const std::vector<const NodeView*>& candidates,
+                               const v1::Plan& earlier) {
+  if (!earlier.nodes().empty()) return !earlier.nodes(0).cards().empty();
   if (spec.no_cards()) return false;
   // For Ray, "all" is only the default.
   if (!spec.cards().empty() || spec.cards_per_rank() > 0 ||
@@ -129,14 +131,15 @@ absl::StatusOr<std::vector<const NodeView*>> Candidates(const v1::JobSpec& spec,
   return candidates;
 }
 
-absl::StatusOr<v1::Plan> Place(const v1::JobSpec& spec, const std::vector<NodeView>& cluster) {
+absl::StatusOr<v1::Plan> Place(const v1::JobSpec& spec, const std::vector<NodeView>& cluster,
+                               const v1::Plan& earlier) {
   RETURN_IF_ERROR(CheckSpec(spec));
   if (cluster.empty()) {
     return absl::FailedPreconditionError(
         "no node has joined this cluster; start coord-agent on each host");
   }
   ASSIGN_OR_RETURN(const std::vector<const NodeView*> candidates, Candidates(spec, cluster));
-  ASSIGN_OR_RETURN(const bool uses_cards, UsesCards(spec, candidates));
+  ASSIGN_OR_RETURN(const bool uses_cards, UsesCards(spec, candidates, earlier));
   std::vector<Offer> offers;
   offers.reserve(candidates.size());
   absl::flat_hash_map<absl::string_view, const v1::HostPin*> pins;
@@ -150,7 +153,7 @@ absl::StatusOr<v1::Plan> Place(const v1::JobSpec& spec, const std::vector<NodeVi
 
   v1::Plan plan;
   for (const std::string& name : spec.exclude()) plan.add_left_out(name + ": it is excluded");
-  const absl::StatusOr<std::vector<Seat>> seats = SeatJob(spec, offers, plan);
+  const absl::StatusOr<std::vector<Seat>> seats = SeatJob(spec, offers, earlier, plan);
   if (absl::IsFailedPrecondition(seats.status()) && uses_cards && spec.labels().empty() &&
       spec.nodes() <= offers.size()) {
     return absl::FailedPreconditionError(absl::StrCat(

@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_join.h"
 #include "common/text/display.h"
 
@@ -74,32 +75,56 @@ absl::StatusOr<size_t> FewestNodesFor(uint32_t ranks, const Offers& offers) {
                                                     most, " when spread evenly"));
 }
 
-// Puts neighbours together. First comes the smallest neighbourhood that holds the whole job, and
-// failing that the largest ones, so that the job spans few.
-void OrderByNeighbourhood(std::vector<Seat>& seats, size_t needed) {
+// Takes out the seats on nodes of `earlier`, and returns them in its order.
+std::vector<Seat> TakeKept(std::vector<Seat>& seats, const v1::Plan& earlier) {
+  if (earlier.nodes().empty()) return {};
+  absl::flat_hash_map<absl::string_view, int> places;
+  for (int i = 0; i < earlier.nodes_size(); ++i) places[earlier.nodes(i).name()] = i;
+  std::vector<Seat> kept;
+  std::vector<Seat> others;
+  for (Seat& seat : seats)
+    (places.contains(seat.offer->view().name()) ? kept : others).push_back(std::move(seat));
+  std::ranges::sort(kept, {},
+                    [&](const Seat& seat) { return places.at(seat.offer->view().name()); });
+  seats = std::move(others);
+  return kept;
+}
+
+// Orders `spares` by neighbourhood. First come those of `kept`, then the smallest that has all the
+// `needed` nodes, and failing that the largest ones, so that the job spans few.
+void OrderByNeighbourhood(std::vector<Seat>& spares, const std::vector<Seat>& kept, size_t needed) {
+  absl::flat_hash_set<Offer::Neighbourhood> own_switches;
+  absl::flat_hash_set<int64_t> own_pods;
+  for (const Seat& seat : kept) {
+    own_switches.insert(seat.offer->neighbourhood());
+    own_pods.insert(seat.offer->neighbourhood().first);
+  }
   absl::flat_hash_map<Offer::Neighbourhood, std::vector<Seat>> by_neighbourhood;
-  for (Seat& seat : seats) by_neighbourhood[seat.offer->neighbourhood()].push_back(std::move(seat));
+  for (Seat& seat : spares)
+    by_neighbourhood[seat.offer->neighbourhood()].push_back(std::move(seat));
   std::vector<std::vector<Seat>*> groups;
   groups.reserve(by_neighbourhood.size());
   for (auto& [key, group] : by_neighbourhood) groups.push_back(&group);
-  std::ranges::sort(groups, {}, [needed](const std::vector<Seat>* group) {
+  std::ranges::sort(groups, {}, [&](const std::vector<Seat>* group) {
+    const Offer* first = group->front().offer;
     const auto size = static_cast<int64_t>(group->size());
-    return std::tuple(group->size() < needed, group->size() < needed ? -size : size,
-                      group->front().offer);
+    return std::tuple(!own_switches.contains(first->neighbourhood()),
+                      !own_pods.contains(first->neighbourhood().first), group->size() < needed,
+                      group->size() < needed ? -size : size, first);
   });
-  seats.clear();
-  for (size_t i = 0; seats.size() < needed; ++i)
-    std::ranges::move(*groups[i], std::back_inserter(seats));
-  seats.resize(needed);
-  // Ranks follow the natural order as far as keeping pods and switches whole allows.
-  std::map<int64_t, const Offer*> first_in_pod;
-  std::map<Offer::Neighbourhood, const Offer*> first_at_switch;
-  std::ranges::sort(seats, {}, &Seat::offer);
-  std::vector<std::tuple<const Offer*, const Offer*, size_t>> order;
+  spares.clear();
+  for (std::vector<Seat>* group : groups) std::ranges::move(*group, std::back_inserter(spares));
+}
+
+// Keeps the order as far as keeping pods and switches whole allows.
+void PutNeighboursTogether(std::vector<Seat>& seats) {
+  std::map<int64_t, size_t> first_in_pod;
+  std::map<Offer::Neighbourhood, size_t> first_at_switch;
+  std::vector<std::tuple<size_t, size_t, size_t>> order;
   for (const Seat& seat : seats) {
     const Offer::Neighbourhood& neighbourhood = seat.offer->neighbourhood();
-    order.emplace_back(first_in_pod.try_emplace(neighbourhood.first, seat.offer).first->second,
-                       first_at_switch.try_emplace(neighbourhood, seat.offer).first->second,
+    order.emplace_back(first_in_pod.try_emplace(neighbourhood.first, order.size()).first->second,
+                       first_at_switch.try_emplace(neighbourhood, order.size()).first->second,
                        order.size());
   }
   std::ranges::sort(order);
@@ -109,9 +134,37 @@ void OrderByNeighbourhood(std::vector<Seat>& seats, size_t needed) {
   seats = std::move(ordered);
 }
 
+// Leaves `nodes` of `seats`, in rank order.
+void Narrow(std::vector<Seat>& seats, size_t nodes, bool in_order_of_hosts,
+            const v1::Plan& earlier) {
+  std::vector<Seat> kept = TakeKept(seats, earlier);
+  kept.resize(std::min(kept.size(), nodes));
+  const size_t needed = nodes - kept.size();
+  if (!in_order_of_hosts) OrderByNeighbourhood(seats, kept, needed);
+  seats.resize(needed);
+  std::ranges::sort(seats, {}, &Seat::offer);
+  seats.insert(seats.begin(), kept.begin(), kept.end());
+  if (!in_order_of_hosts) return PutNeighboursTogether(seats);
+  std::ranges::sort(seats, {}, &Seat::offer);
+}
+
+// The kinds of cards that the job may take, best first.
+std::vector<std::optional<Offer::Kind>> KindsFor(const std::vector<Offer>& offers,
+                                                 const v1::Plan& earlier) {
+  if (!earlier.nodes().empty() && !earlier.nodes(0).cards().empty())
+    return {Offer::Kind::Of(earlier.nodes(0).cards(0))};
+  std::vector<std::optional<Offer::Kind>> kinds;
+  for (const Offer& offer : offers) {
+    if (offer.kind() && std::ranges::count(kinds, offer.kind()) == 0) kinds.push_back(offer.kind());
+  }
+  if (kinds.empty()) kinds.emplace_back();
+  return kinds;
+}
+
 // Seats the job on `offers`, and says in `left_out` why each other one will not do.
 absl::StatusOr<std::vector<Seat>> ChooseSeats(const v1::JobSpec& spec, size_t nodes,
-                                              const Offers& offers, Refusals& left_out) {
+                                              const Offers& offers, const v1::Plan& earlier,
+                                              Refusals& left_out) {
   if (nodes == 0) {
     ASSIGN_OR_RETURN(nodes, FewestNodesFor(spec.ranks(), offers));
   }
@@ -145,8 +198,7 @@ absl::StatusOr<std::vector<Seat>> ChooseSeats(const v1::JobSpec& spec, size_t no
     return seats.size() + possible_later >= nodes ? absl::ResourceExhaustedError(message)
                                                   : absl::FailedPreconditionError(message);
   }
-  if (spec.hosts().empty()) OrderByNeighbourhood(seats, nodes);
-  seats.resize(nodes);
+  Narrow(seats, nodes, /*in_order_of_hosts=*/!spec.hosts().empty(), earlier);
   // The last nodes take one rank fewer if the ranks do not divide evenly.
   for (size_t i = spec.ranks() % nodes; i > 0 && i < nodes; ++i) --seats[i].ranks;
   for (Seat& seat : seats) {
@@ -161,15 +213,10 @@ absl::StatusOr<std::vector<Seat>> ChooseSeats(const v1::JobSpec& spec, size_t no
 
 // A job's cards are all of one kind: the first, in the nodes' order, on which it fits.
 absl::StatusOr<std::vector<Seat>> SeatJob(const v1::JobSpec& spec, const std::vector<Offer>& offers,
-                                          v1::Plan& plan) {
+                                          const v1::Plan& earlier, v1::Plan& plan) {
   ASSIGN_OR_RETURN(const size_t nodes, NodeCount(spec, offers.size()));
-  std::vector<std::optional<Offer::Kind>> kinds;
-  for (const Offer& offer : offers) {
-    if (offer.kind() && std::ranges::count(kinds, offer.kind()) == 0) kinds.push_back(offer.kind());
-  }
-  if (kinds.empty()) kinds.emplace_back();
   absl::Status failure;
-  for (const std::optional<Offer::Kind>& kind : kinds) {
+  for (const std::optional<Offer::Kind>& kind : KindsFor(offers, earlier)) {
     Offers alike;
     Refusals left_out;
     for (const Offer& offer : offers) {
@@ -181,7 +228,7 @@ absl::StatusOr<std::vector<Seat>> SeatJob(const v1::JobSpec& spec, const std::ve
         });
       }
     }
-    absl::StatusOr<std::vector<Seat>> seats = ChooseSeats(spec, nodes, alike, left_out);
+    absl::StatusOr<std::vector<Seat>> seats = ChooseSeats(spec, nodes, alike, earlier, left_out);
     if (seats.ok()) {
       for (std::string& line : left_out.Lines()) plan.add_left_out(std::move(line));
       return seats;

@@ -14,8 +14,8 @@ struct Seat {
 };
 
 // Chooses among `offers`, and returns the seats in rank order. Adds to `plan` why others were left
-// out. Errors are as for Place.
+// out. `earlier` and errors are as for Place.
 absl::StatusOr<std::vector<Seat>> SeatJob(const v1::JobSpec& spec, const std::vector<Offer>& offers,
-                                          v1::Plan& plan);
+                                          const v1::Plan& earlier, v1::Plan& plan);
 
 }  // namespace coord

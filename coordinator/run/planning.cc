@@ -22,7 +22,7 @@ absl::StatusOr<std::vector<NodeView>> ViewFor(Room& room, const v1::JobSpec& spe
 absl::Status PlaceJob(v1::Job& job, const v1::LaunchRequest& request,
                       const std::vector<NodeView>& cluster) {
   ASSIGN_OR_RETURN(*job.mutable_plan(),
-                   PlaceForHccl(*job.mutable_spec(), request.rank_table(), cluster));
+                   PlaceForHccl(*job.mutable_spec(), request.rank_table(), cluster, job.plan()));
   job.set_node_count(job.plan().nodes_size());
   job.set_world_size(job.plan().world_size());
   return AddServices(job);

@@ -13,7 +13,7 @@ namespace coord {
 absl::StatusOr<std::vector<NodeView>> ViewFor(Room& room, const v1::JobSpec& spec,
                                               const Room::Reservation* own = nullptr);
 
-// Gives `job` its plan. ResourceExhausted: it may fit later.
+// Gives `job` its plan, close to any that it has. ResourceExhausted: it may fit later.
 absl::Status PlaceJob(v1::Job& job, const v1::LaunchRequest& request,
                       const std::vector<NodeView>& cluster);
 

@@ -1,27 +1,11 @@
 #include "coordinator/supervision/replacement.h"
 
 #include <algorithm>
-#include <set>
 
 #include "coordinator/job/attempts.h"
 #include "coordinator/run/planning.h"
 
 namespace coord {
-namespace {
-
-// Placement takes the first of `hosts` that fit, and ranks them in that order.
-void PreferNodesOf(const v1::Plan& plan, const std::vector<NodeView>& cluster, v1::JobSpec& spec) {
-  std::set<absl::string_view> others;
-  for (const NodeView& view : cluster) others.insert(view.name());
-  for (const v1::NodePlan& node : plan.nodes()) {
-    if (others.erase(node.name()) > 0) spec.add_hosts(node.name());
-  }
-  for (const NodeView& view : cluster) {
-    if (others.contains(view.name())) spec.add_hosts(view.name());
-  }
-}
-
-}  // namespace
 
 absl::StatusOr<v1::Job> Replace(Room& room, v1::Job job, const v1::LaunchRequest& request,
                                 const Room::Reservation& own, const Inspection& suspects) {
@@ -40,8 +24,6 @@ absl::StatusOr<v1::Job> Replace(Room& room, v1::Job job, const v1::LaunchRequest
       if (card.node() == view.name()) view.holders.emplace(card.index(), "a failed test");
     }
   }
-  if (spec.hosts().empty() && spec.hccl().rank_table().empty())
-    PreferNodesOf(job.plan(), cluster, spec);
   RETURN_IF_ERROR(PlaceJob(job, request, cluster));
   if (job.world_size() != world_size) {
     return absl::ResourceExhaustedError(absl::StrCat("the free nodes would give it ",

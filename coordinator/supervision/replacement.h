@@ -6,8 +6,7 @@
 
 namespace coord {
 
-// `job` with a new plan of the same size, away from `suspects`. It keeps those of its nodes that
-// will still do, since they may hold its caches and checkpoints. `own` holds its cards.
+// `job` with a new plan of the same size, away from `suspects`. `own` holds its cards.
 absl::StatusOr<v1::Job> Replace(Room& room, v1::Job job, const v1::LaunchRequest& request,
                                 const Room::Reservation& own, const Inspection& suspects);
 

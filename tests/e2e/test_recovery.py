@@ -11,6 +11,7 @@ from harness.faults import cut_power
 from harness.processes import PYTHON, ROOT, is_alive, wait_until
 
 FAIL_TWICE = 'echo "try $COORD_ATTEMPT of $TORCHELASTIC_MAX_RESTARTS"; [ $COORD_ATTEMPT = 2 ]'
+FAIL_AT_GO = ["sh", "-c", "until [ -e go ]; do sleep 0.02; done; [ $COORD_ATTEMPT = 1 ]"]
 
 # examples/train.py, whose first attempt hangs once it has saved step 20.
 TRAIN_AND_HANG = f"""
@@ -58,6 +59,20 @@ def test_a_job_that_loses_a_host_finishes_on_a_spare(network, tmp):
         assert result.code == 0 and steps_of(result) == [1, 20, 40], result
         assert re.search("The hardware is to blame:\n +h2 stopped answering", result.err)
         assert list(placed(cluster, 1)) == ["h1", "h3"]
+
+
+def test_a_restart_keeps_super_pods_whole(empty_cluster, tmp):
+    cluster = empty_cluster
+    for host, name in enumerate(["a1", "a2", "a3", "b1", "b2"], 1):
+        settings = f"family=A3 cards=2 host={host} super_pod={ord(name[0])}"
+        cluster.add(name, env=Cards(tmp / f"{name}.cards", "ascend", settings).env)
+    cluster.ok("drain", "a3")
+    job = cluster.detach("--nodes", 4, "--max-restarts", 1, *FAIL_AT_GO)
+    cluster.ok("undrain", "a3")
+    cluster.ok("drain", "a1")
+    (tmp / "go").touch()
+    cluster.ok("wait", job)
+    assert list(placed(cluster, job)) == ["a2", "a3", "b1", "b2"]
 
 
 def test_a_job_that_loses_a_card_finishes_on_a_spare(empty_cluster, cards, tmp):

@@ -41,6 +41,14 @@ class Placement : public testing::Test, public test::MadeUpCluster {
     return absl::StrJoin(seats, " ");
   }
 
+  // "n1 n3": the nodes of the plan that follows `earlier`.
+  std::string NodesAfter(const v1::Plan& earlier, const std::string& spec) {
+    const v1::Plan plan = Must(Place(test::Proto<v1::JobSpec>(spec), views, earlier));
+    std::vector<std::string> names;
+    for (const v1::NodePlan& node : plan.nodes()) names.push_back(node.name());
+    return absl::StrJoin(names, " ");
+  }
+
   std::vector<std::string> Cpus(const std::string& spec) {
     const v1::Plan plan = Must(Try(spec));
     std::vector<std::string> cpus;
@@ -114,6 +122,27 @@ TEST_F(Placement, APlanCountsMostOfTheNodesThatItLeavesOut) {
   EXPECT_EQ(plan.left_out(99), "n100: the job needs 1 card there, and card 0 is held by job 1");
   EXPECT_EQ(plan.left_out(100), "and 50 more");
   EXPECT_TRUE(absl::IsResourceExhausted(Try("nodes: 151").status()));
+}
+
+TEST_F(Placement, ARestartKeepsItsNodesAndItsKindOfCards) {
+  for (int i = 0; i < 2; ++i) AddAscend(v1::ASCEND_FAMILY_910B);
+  for (int i = 0; i < 3; ++i) Add();
+  const v1::Plan earlier = Must(Try("hosts: ['n4', 'n5']"));
+  EXPECT_EQ(NodesAfter(earlier, "nodes: 2"), "n4 n5");
+  EXPECT_EQ(NodesAfter(earlier, "nodes: 2 hosts: ['n3', 'n4', 'n5']"), "n4 n5");
+  node(3).set_state(v1::NODE_STATE_LOST);
+  EXPECT_EQ(NodesAfter(earlier, "nodes: 2"), "n5 n3");
+  EXPECT_EQ(NodesAfter(earlier, "nodes: 2 hosts: ['n3', 'n4', 'n5']"), "n3 n5");
+  EXPECT_TRUE(absl::IsResourceExhausted(
+      Place(test::Proto<v1::JobSpec>("nodes: 2 exclude: 'n3'"), views, earlier).status()));
+}
+
+TEST_F(Placement, ARestartTakesSparesAtItsOwnSwitchesAndKeepsThemWhole) {
+  for (const char* name : {"c", "a", "a", "b", "b", "a", "a"})
+    (*Add().mutable_labels())["switch"] = name;
+  const v1::Plan earlier = Must(Try("hosts: ['n2', 'n3', 'n4', 'n5']"));
+  node(1).set_state(v1::NODE_STATE_LOST);
+  EXPECT_EQ(NodesAfter(earlier, "nodes: 4"), "n3 n6 n4 n5");
 }
 
 TEST_F(Placement, EachHostIsBoundAsIfItWereAlone) {
