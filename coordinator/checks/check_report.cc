@@ -148,7 +148,7 @@ class Reporter {
       if (is_hasty && test->outcome() == v1::TEST_OUTCOME_HUNG)
         return "--timeout is too short to tell a hang from a delay";
       // Hosts on separate fabrics look the same, and the caller chooses the hosts.
-      if (test->members_size() > 1 && !order_.may_retest)
+      if (test->members_size() > 1 && !order_.by_admin)
         return "only an admin's check quarantines for a failure between hosts";
       if (test->members_size() > 1 && !order_.request.launch().spec().interface().empty())
         return "the fault may be only on the network that --interface names";

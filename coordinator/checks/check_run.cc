@@ -77,8 +77,9 @@ CheckRun::CheckRun(const Services& services, CheckOrder order, Listener listener
 absl::StatusOr<std::vector<Subject>> CheckRun::TakeSurvey(v1::CheckReport& report) const {
   const v1::JobSpec& spec = order_.request.launch().spec();
   ASSIGN_OR_RETURN(const std::vector<NodeView> cluster, ViewFor(services_.room, spec, order_.own));
+  const bool is_for_job = order_.own != nullptr;
   return Survey(spec, cluster,
-                {.may_retest = order_.may_retest, .waits_for_cards = order_.own != nullptr},
+                {.may_retest = order_.by_admin || is_for_job, .waits_for_cards = is_for_job},
                 report);
 }
 

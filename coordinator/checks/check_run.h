@@ -22,7 +22,7 @@ struct CheckOrder {
 
   v1::CheckRequest request;
   std::string caller;
-  bool may_retest = false;
+  bool by_admin = false;  // Never a job's check, since a user may have chosen its hosts.
   bool judges_speed = true;
   uint64_t job = 0;
   const Room::Reservation* own = nullptr;  // With a job: holds its cards, and outlives the check.

@@ -33,7 +33,7 @@ Checks::Checks(const Services& services, rpc::Router& router) {
   const auto start = [this, &services](const Identity& caller, v1::CheckRequest request,
                                        auto stream) {
     const bool is_admin = caller.role == Role::kAdmin;
-    CheckOrder order{.request = std::move(request), .caller = caller.name, .may_retest = is_admin};
+    CheckOrder order{.request = std::move(request), .caller = caller.name, .by_admin = is_admin};
     if (const absl::Status allowed = is_admin ? absl::OkStatus() : CheckDemand(order);
         !allowed.ok()) {
       return stream.Finish(allowed);

@@ -15,7 +15,6 @@ namespace {
 CheckOrder OrderFor(const v1::Job& job, const Room::Reservation& own) {
   // Slow hardware is worth avoiding, but is not why an attempt has failed.
   CheckOrder order{.caller = kSystem,
-                   .may_retest = true,
                    .judges_speed = job.state() == v1::JOB_STATE_CHECKING,
                    .job = job.id(),
                    .own = &own};

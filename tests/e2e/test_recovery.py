@@ -97,6 +97,17 @@ def test_a_card_that_only_a_collective_shows_up_is_found_and_replaced(empty_clus
     )
     assert "The hardware is to blame" in result.err
     assert placed(empty_cluster, 1) == {"n1": [0, 2, 3]}
+    assert "quarantined" in empty_cluster.run("health").out
+
+
+def test_a_job_avoids_what_fails_only_between_hosts_but_does_not_quarantine_it(empty_cluster, tmp):
+    cluster = empty_cluster
+    for host in range(1, 6):
+        settings = f"cards=1 host={host} dead={0 if host == 2 else ''}"
+        cluster.add(f"n{host}", env=Cards(tmp / f"n{host}.cards", "nvidia", settings).env)
+    cluster.ok("launch", "--nodes", 4, "--preflight", "true")
+    assert list(placed(cluster, 1)) == ["n1", "n3", "n4", "n5"]
+    assert "quarantined" not in cluster.run("health").out
 
 
 def test_preflight_swaps_a_bad_card_or_refuses_to_start(empty_cluster, cards, tmp):
