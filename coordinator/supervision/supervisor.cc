@@ -31,6 +31,14 @@ bool AwaitsNodes(const Services& services, const v1::Job& job) {
   return services.tether.empty() && std::ranges::any_of(job.plan().nodes(), is_awaited);
 }
 
+// Whether one of the job's nodes may yet come back. Until then its addresses may not be known.
+bool MissesNodes(const Services& services, const v1::Job& job) {
+  return std::ranges::any_of(job.plan().nodes(), [&services](const v1::NodePlan& node) {
+    const Fleet::Member* member = services.fleet.Find(node.name());
+    return member != nullptr && member->node.state() == v1::NODE_STATE_LOST;
+  });
+}
+
 // As when an admin has drained some of it during a check.
 bool HoldsExcluded(const Services& services, const v1::Job& job) {
   const auto is_affected = [&services](const v1::NodePlan& node) {
@@ -303,7 +311,14 @@ void Supervisor::AwaitRoom(bool needs_plan) {
   services_.room.OnChanged();
 }
 
+void Supervisor::SayWaitingFor(absl::string_view what) {
+  job_.mutable_cause()->set_summary(absl::StrCat("waiting for ", what));
+  observer_(job_, -1);
+}
+
 void Supervisor::TryRoom(bool needs_plan) {
+  // Or it would move to whichever agents are back first.
+  if (AwaitsNodes(services_, job_)) return SayWaitingFor("its nodes to reconnect");
   absl::StatusOr<v1::Job> next = needs_plan ? PlaceAgain(/*avoid_suspects=*/true) : job_;
   // What is faulty is quarantined, and the rest is better than no room.
   if (!next.ok() && !job_.spec().preflight()) next = PlaceAgain(/*avoid_suspects=*/false);
@@ -323,12 +338,13 @@ void Supervisor::TryRoom(bool needs_plan) {
     if (builder.ok()) return Enter(*std::move(next), *std::move(builder));
     status = builder.status();
   }
-  if (!absl::IsResourceExhausted(status) || !can_wait) {
+  const bool may_pass =
+      absl::IsResourceExhausted(status) || (request_ && MissesNodes(services_, job_));
+  if (!may_pass || !can_wait) {
     return Fail(v1::JOB_STATE_FAILED, absl::StrCat("it has no room to start: ", status.message()),
                 nullptr);
   }
-  job_.mutable_cause()->set_summary(absl::StrCat("waiting for room: ", status.message()));
-  observer_(job_, -1);
+  SayWaitingFor(absl::StrCat("room: ", status.message()));
 }
 
 }  // namespace coord

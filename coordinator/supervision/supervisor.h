@@ -57,6 +57,7 @@ class Supervisor {
   void Avoid(const Inspection& inspection);
   absl::StatusOr<v1::Job> PlaceAgain(bool avoid_suspects) const;
   void AwaitRoom(bool needs_plan);
+  void SayWaitingFor(absl::string_view what);
   void TryRoom(bool needs_plan);
 
   const Services& services_;

@@ -9,6 +9,7 @@ from harness.cards import Cards
 from harness.cluster import Cluster, finish
 from harness.faults import cut_power
 from harness.processes import PYTHON, ROOT, is_alive, wait_until
+from harness.rank_tables import save_table
 
 FAIL_TWICE = 'echo "try $COORD_ATTEMPT of $TORCHELASTIC_MAX_RESTARTS"; [ $COORD_ATTEMPT = 2 ]'
 FAIL_AT_GO = ["sh", "-c", "until [ -e go ]; do sleep 0.02; done; [ $COORD_ATTEMPT = 1 ]"]
@@ -241,6 +242,25 @@ def test_a_restart_waits_for_room_across_a_restart_of_the_coordinator(cluster, t
     cluster.ok("stop", jobs[0])
     cluster.ok("undrain", "n2")
     assert [cluster.run("wait", job).code for job in jobs] == [143, 0]
+
+
+def test_a_restart_waits_for_the_nodes_that_its_rank_table_knows_by_address(tmp):
+    with Cluster(tmp, "--node-timeout", "4s") as cluster:
+        for host in 1, 2:
+            cards = Cards(tmp / f"n{host}.cards", "ascend", f"cards=1 host={host}")
+            cluster.add(f"n{host}", env=cards.env)
+        save_table(tmp, ("10.0.0.2", 2, [0]))
+        job = cluster.detach("--rank-table", "own.json", "--max-restarts", 1, *FAIL_AT_GO)
+        cluster.ok("drain", "n2")
+        (tmp / "go").touch()
+        cluster.await_state(job, "RESTARTING")
+        cluster.coordd.kill()
+        cluster.agents["n2"].kill()
+        cluster.coordd.start()
+        cluster.await_nodes("n2", "LOST")
+        cluster.ok("undrain", "n2")
+        cluster.agents["n2"].start()
+        cluster.ok("wait", job)
 
 
 @pytest.mark.parametrize("state", ["CHECKING", "DIAGNOSING"])
