@@ -274,6 +274,24 @@ void Supervisor::Conclude() {
 void Supervisor::Avoid(const Inspection& inspection) {
   std::ranges::copy(inspection.suspect_cards, std::back_inserter(suspects_.suspect_cards));
   std::ranges::copy(inspection.suspect_nodes, std::back_inserter(suspects_.suspect_nodes));
+  ForgetWhatIsKeptOut();
+}
+
+// Placement avoids that by itself, and knows when it has been repaired and released.
+void Supervisor::ForgetWhatIsKeptOut() {
+  if (job_.spec().use_excluded()) return;
+  const auto is_node_out = [this](const std::string& name) {
+    const Fleet::Member* member = services_.fleet.Find(name);
+    return member == nullptr || member->node.state() == v1::NODE_STATE_LOST ||
+           !member->topology.excluded().empty();
+  };
+  std::erase_if(suspects_.suspect_nodes, is_node_out);
+  std::erase_if(suspects_.suspect_cards, [&](const v1::CardIdentity& suspect) {
+    if (is_node_out(suspect.node())) return true;
+    const auto& cards = services_.fleet.Find(suspect.node())->topology.cards();
+    const auto card = std::ranges::find(cards, suspect.index(), &v1::Card::index);
+    return card != cards.end() && !(card->excluded().empty() && card->unusable().empty());
+  });
 }
 
 void Supervisor::OnPreflight(const Inspection& inspection) {
@@ -317,6 +335,7 @@ void Supervisor::SayWaitingFor(absl::string_view what) {
 }
 
 void Supervisor::TryRoom(bool needs_plan) {
+  ForgetWhatIsKeptOut();
   // Or it would move to whichever agents are back first.
   if (AwaitsNodes(services_, job_)) return SayWaitingFor("its nodes to reconnect");
   absl::StatusOr<v1::Job> next = needs_plan ? PlaceAgain(/*avoid_suspects=*/true) : job_;

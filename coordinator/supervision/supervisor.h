@@ -55,6 +55,7 @@ class Supervisor {
 
   void OnPreflight(const Inspection& inspection);
   void Avoid(const Inspection& inspection);
+  void ForgetWhatIsKeptOut();
   absl::StatusOr<v1::Job> PlaceAgain(bool avoid_suspects) const;
   void AwaitRoom(bool needs_plan);
   void SayWaitingFor(absl::string_view what);
@@ -65,7 +66,7 @@ class Supervisor {
   const std::shared_ptr<const v1::LaunchRequest> request_;
   const Observer observer_;
   const std::chrono::steady_clock::time_point submitted_;
-  Inspection suspects_;  // From all of its checks.
+  Inspection suspects_;  // From all of its checks, but only what other jobs may still get.
   std::optional<v1::Job> unsaved_;
   std::shared_ptr<absl::Status> last_save_ = std::make_shared<absl::Status>();
 

@@ -122,6 +122,18 @@ def test_preflight_swaps_a_bad_card_or_refuses_to_start(empty_cluster, cards, tm
     assert "The hardware is to blame" in result.cause and not (tmp / "ran").exists()
 
 
+def test_a_restart_without_a_spare_takes_back_a_card_that_is_repaired(empty_cluster, cards, tmp):
+    cluster = empty_cluster
+    job = cluster.detach("--preflight", "--max-restarts", 1, *FAIL_AT_GO)
+    cluster.await_state(job, "RUNNING")
+    cards.set("cards=4 wrong=1")
+    (tmp / "go").touch()
+    wait_until(lambda: "waiting for room" in cluster.ok("status", job).out, "it waits")
+    cards.set("cards=4")
+    cluster.ok("undrain", "n1", "--cards", 1)
+    cluster.await_state(job, "SUCCEEDED")
+
+
 def test_a_pair_that_fails_without_a_culprit_is_left_for_spares(empty_cluster, cards):
     cards.set("cards=4 dead=1")
     on_card_1 = "case $CUDA_VISIBLE_DEVICES in *GPU-00000001*) exit 1;; esac"
