@@ -9,6 +9,8 @@ namespace {
 // this many times as long as they have taken, and the loop has most of its time for other work.
 constexpr int kRestPerRetry = 4;
 constexpr std::chrono::seconds kLongestRest(1);
+// A round of retries that takes longer than this goes on after a rest.
+constexpr std::chrono::milliseconds kLongestTurn(50);
 
 Room::Holdings HoldingsOf(const v1::Job& job) {
   Room::Holdings holdings(job.plan().nodes_size());
@@ -115,21 +117,35 @@ absl::Status Room::AddOtherTethers(std::vector<NodeView>& cluster) {
 }
 
 void Room::OnChanged() {
+  has_changed_ = true;
   if (waiters_.empty() || wake_timer_.pending()) return;
   wake_timer_.Start(absl::FromChrono(next_wake_ - std::chrono::steady_clock::now()));
 }
 
+// A change does not cut a round short, or on a busy cluster the youngest would never be tried.
 void Room::WakeWaiters() {
   const auto began = std::chrono::steady_clock::now();
-  const uint64_t newcomers = next_ticket_;
-  for (auto next = waiters_.begin(); next != waiters_.end() && next->first < newcomers;) {
-    const auto [ticket, retry] = *next;
-    retry();
-    next = waiters_.upper_bound(ticket);
+  if (next_in_round_ == round_end_) {
+    has_changed_ = false;
+    next_in_round_ = 0;
+    round_end_ = next_ticket_;
   }
-  const auto now = std::chrono::steady_clock::now();
+  auto now = began;
+  for (; next_in_round_ < round_end_ && now - began < kLongestTurn;
+       now = std::chrono::steady_clock::now()) {
+    const auto next = waiters_.lower_bound(next_in_round_);
+    if (next == waiters_.end() || next->first >= round_end_) {
+      next_in_round_ = round_end_;
+    } else {
+      next_in_round_ = next->first + 1;
+      const Callback retry = next->second;
+      retry();
+    }
+  }
   next_wake_ =
       now + std::min<std::chrono::nanoseconds>((now - began) * kRestPerRetry, kLongestRest);
+  if (has_changed_ || next_in_round_ < round_end_)
+    wake_timer_.Start(absl::FromChrono(next_wake_ - now));
 }
 
 }  // namespace coord

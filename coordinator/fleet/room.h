@@ -70,6 +70,10 @@ class Room {
   absl::flat_hash_map<std::string, std::vector<const Reservation*>> reservations_;  // By node.
   std::map<uint64_t, Callback> waiters_;
   uint64_t next_ticket_ = 0;
+  // The tickets that this round has yet to retry.
+  uint64_t next_in_round_ = 0;
+  uint64_t round_end_ = 0;
+  bool has_changed_ = false;                         // Since it began.
   std::chrono::steady_clock::time_point next_wake_;  // At the earliest.
   Timer wake_timer_;
 };

@@ -23,7 +23,7 @@ Errand::Errand(const Services& services, Order order, Listener listener)
       request_(std::make_shared<v1::LaunchRequest>(std::move(order.request))),
       listener_(std::move(listener)),
       give_up_timer_(services.loop, [this] {
-        if (!run_) return Finish(obstacle_);
+        if (!run_) return TryOnceMore();
         if (IsFinal(run_->job().state())) return relay_->Abandon();
         run_->Stop("it could not be killed", /*kill=*/true, /*force=*/true);
       }) {
@@ -49,6 +49,12 @@ void Errand::TryToStart() {
   if (absl::IsResourceExhausted(obstacle_)) return;
   if (!obstacle_.ok()) give_up_timer_.Start(absl::ZeroDuration());
   waiter_.reset();
+}
+
+// Behind many other waiters, its turn may not have come since there was room.
+void Errand::TryOnceMore() {
+  if (absl::IsResourceExhausted(obstacle_)) TryToStart();
+  if (!run_) Finish(obstacle_);
 }
 
 absl::Status Errand::Start() {

@@ -41,6 +41,7 @@ class Errand {
 
  private:
   void TryToStart();
+  void TryOnceMore();
   absl::Status Start();
   void OnChanged();
   void Finish(absl::StatusOr<v1::Job> result);

@@ -2,10 +2,14 @@
 
 #include <gmock/gmock.h>
 
+#include <deque>
 #include <numeric>
 
 #include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
 #include "coordinator/fleet/pacer.h"
+#include "coordinator/fleet/room.h"
+#include "tests/unit/support/support.h"
 
 namespace coord {
 namespace {
@@ -27,6 +31,28 @@ TEST(Fleet, WaitsLongerForANodeWhileACrowdArrives) {
   EXPECT_EQ(lost_in_crowd, 0);
   loop.RunUntil([&] { return lost_in_crowd > 0; });
   EXPECT_EQ(lost_in_crowd, kNodes);
+}
+
+TEST(Room, SlowRetriesLetOtherWorkInAndAllGetTheirTurn) {
+  EventLoop loop;
+  const test::TempDir directory;
+  Store store = test::Must(Store::Open(directory.path(), Store::Kind::kShared));
+  Fleet fleet(loop, absl::Hours(1), {});
+  Room room(loop, store, fleet, "");
+  std::string done;
+  Timer other_work(loop, [&] { done += "."; });
+  std::deque<Room::Waiter> waiters;
+  for (const char* name : {"a", "b", "c"}) {
+    waiters.emplace_back(room, [&, name] {
+      absl::SleepFor(absl::Milliseconds(60));
+      done += name;
+      other_work.Start(absl::ZeroDuration());
+      room.OnChanged();
+    });
+  }
+  room.OnChanged();
+  loop.RunUntil([&] { return done.size() >= 7; });
+  EXPECT_THAT(done, testing::StartsWith("a.b.c.a"));
 }
 
 class Pacing : public testing::Test {
