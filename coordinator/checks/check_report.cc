@@ -55,6 +55,7 @@ class Reporter {
       }
       Act(found, finding);
     }
+    QuarantineConvicted();
     for (const uint32_t id : named_tests) *report_.add_tests() = tests_[id - 1];
     report_.set_tests_run(tests_.size());
     diagnosis::Group good;
@@ -184,19 +185,30 @@ class Reporter {
     const size_t cap = is_host ? host_cap_ : card_cap_;
 
     std::string obstacle = DoubtAboutTests(found, subject);
+    if (obstacle.empty())
+      obstacle = std::string(services_.fleet.Get(subject.name).status().message());
     if (obstacle.empty() && HasOtherCardsNow(subject))
       obstacle = "the host's cards changed during the check; check it again";
     if (obstacle.empty() && used + targets.size() > cap) {
       obstacle = absl::StrCat("one check quarantines at most ",
                               Count(cap, is_host ? "host" : "card"), " here; use coordctl drain");
     }
-    for (size_t i = 0; obstacle.empty() && i < targets.size(); ++i, ++used) {
-      obstacle = std::string(services_.exclusions
-                                 .Quarantine(order_.caller, subject.name, targets[i],
-                                             absl::StrCat(probe::NameOf(found.verdict),
-                                                          " in a check: ", finding.summary()))
-                                 .message());
-    }
+    if (!obstacle.empty()) return SetOutcome(finding, obstacle);
+    used += targets.size();
+    const std::string reason =
+        absl::StrCat(probe::NameOf(found.verdict), " in a check: ", finding.summary());
+    for (const std::optional<uint32_t> card : targets)
+      convictions_.push_back({subject.name, card, reason});
+    convicted_.push_back(&finding);
+  }
+
+  void QuarantineConvicted() {
+    if (convicted_.empty()) return;
+    const absl::Status status = services_.exclusions.Quarantine(order_.caller, convictions_);
+    for (v1::Finding* finding : convicted_) SetOutcome(*finding, std::string(status.message()));
+  }
+
+  static void SetOutcome(v1::Finding& finding, const std::string& obstacle) {
     finding.set_quarantined(obstacle.empty());
     finding.set_action(obstacle.empty() ? "quarantined" : "not quarantined: " + obstacle);
   }
@@ -258,6 +270,8 @@ class Reporter {
   const size_t host_cap_;
   size_t cards_quarantined_ = 0;
   size_t hosts_quarantined_ = 0;
+  std::vector<Exclusions::Conviction> convictions_;
+  std::vector<v1::Finding*> convicted_;  // In `report_`.
   absl::Duration longest_pass_;
 };
 

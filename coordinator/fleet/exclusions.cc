@@ -133,17 +133,23 @@ size_t HostQuarantineCap(size_t hosts) {
 }
 
 absl::Status Exclusions::Load() {
-  std::map<Key, v1::Exclusion> stored;
+  List stored;
   bool intact = true;
   RETURN_IF_ERROR(
       store_.database().Run("SELECT exclusion FROM exclusions", {}, [&](const Database::Row& row) {
-        v1::Exclusion exclusion;
-        intact = exclusion.ParseFromString(row.Bytes(0)) && intact;
-        stored[{exclusion.subject(), exclusion.kind()}] = exclusion;
+        intact = stored.emplace_back().ParseFromString(row.Bytes(0)) && intact;
       }));
   if (!intact) return absl::DataLossError("the store holds a damaged drain or quarantine");
-  stored_ = std::move(stored);
+  stored_.clear();
+  made_on_.clear();
+  for (const v1::Exclusion& one : stored) Remember(one);
   return absl::OkStatus();
+}
+
+void Exclusions::Remember(const v1::Exclusion& exclusion) {
+  const Key key(exclusion.subject(), exclusion.kind());
+  stored_[key] = exclusion;
+  made_on_[exclusion.node()].insert(key);
 }
 
 absl::Status Exclusions::Open() {
@@ -175,7 +181,7 @@ absl::Status Exclusions::Commit(absl::Span<const v1::Exclusion> added,
   for (const Key& key : removed) stored_.erase(key);
   for (const v1::Exclusion& one : added) {
     LogInfo(ActionOf(one), " of ", PlaceOf(one), " by ", one.actor(), ": ", one.reason());
-    stored_[{one.subject(), one.kind()}] = one;
+    Remember(one);
   }
   for (const std::string& name : NodesAffected(fleet_, added)) Apply(*fleet_.Find(name));
   room_.OnChanged();
@@ -188,8 +194,10 @@ std::vector<const v1::Exclusion*> Exclusions::Find(const std::string& node,
   if (stored_.empty()) return found;
   const std::vector<std::string> subjects = Subjects(node, card);
   // A nameless card is taken for the last one that was in its slot.
-  if (card != nullptr && IsNameless(*card)) {
-    for (const auto& [key, one] : stored_) {
+  if (card != nullptr && IsNameless(*card) && made_on_.contains(node)) {
+    for (const Key& key : made_on_.at(node)) {
+      if (!stored_.contains(key)) continue;
+      const v1::Exclusion& one = stored_.at(key);
       if (one.node() == node && !card->bus_id().empty() && one.card().bus_id() == card->bus_id() &&
           !key.first.starts_with("slot ")) {
         found.push_back(&one);
@@ -205,14 +213,17 @@ std::vector<const v1::Exclusion*> Exclusions::Find(const std::string& node,
   return found;
 }
 
-absl::Status Exclusions::Quarantine(const std::string& actor, const std::string& node,
-                                    std::optional<uint32_t> card, const std::string& reason) {
+absl::Status Exclusions::Quarantine(const std::string& actor,
+                                    absl::Span<const Conviction> convictions) {
   if (shared_) RETURN_IF_ERROR(Open());
-  ASSIGN_OR_RETURN(const Fleet::Member* member, fleet_.Get(node));
-  ASSIGN_OR_RETURN(const v1::Card* found, GetCard(*member, card));
-  if (std::ranges::count(Find(node, found), kQuarantine, &v1::Exclusion::kind) > 0)
-    return absl::OkStatus();
-  return Commit({Make(kQuarantine, actor, node, found, reason)});
+  List quarantines;
+  for (const auto& [node, index, reason] : convictions) {
+    ASSIGN_OR_RETURN(const Fleet::Member* member, fleet_.Get(node));
+    ASSIGN_OR_RETURN(const v1::Card* card, GetCard(*member, index));
+    if (std::ranges::count(Find(node, card), kQuarantine, &v1::Exclusion::kind) == 0)
+      quarantines.push_back(Make(kQuarantine, actor, node, card, reason));
+  }
+  return Commit(quarantines);
 }
 
 absl::StatusOr<Exclusions::List> Exclusions::Drain(const std::string& actor,
@@ -336,29 +347,53 @@ Exclusions::List Exclusions::QuarantinesDue(const Fleet::Member& member) const {
 }
 
 void Exclusions::OnDescribed(Fleet::Member& member) {
-  absl::Status status = shared_ ? Load() : absl::OkStatus();
+  if (const absl::Status loaded = shared_ ? Load() : absl::OkStatus(); !loaded.ok())
+    LogError(loaded.message());
   Apply(member);
-  List due = QuarantinesDue(member);
-  const bool was_over_cap = over_cap_.erase(member.name()) > 0;
-  if (!due.empty()) {
-    const size_t cap = Cap();
-    const size_t used = std::ranges::count_if(stored_, [](const auto& entry) {
-      return entry.second.kind() == kQuarantine && !entry.second.faults().empty();
-    });
-    if (used + due.size() > cap) {
-      due.resize(cap - std::min(cap, used));
-      over_cap_.insert(member.name());
+  if (QuarantinesDue(member).empty()) {
+    over_cap_.erase(member.name());
+    return;
+  }
+  faulty_.insert(member.name());
+  // A coordctl may not see another turn.
+  if (shared_) return QuarantineFaulty();
+  if (!faulty_timer_.pending()) faulty_timer_.Start(absl::ZeroDuration());
+}
+
+void Exclusions::QuarantineFaulty() {
+  const size_t cap = Cap();
+  const size_t used = std::ranges::count_if(stored_, [](const auto& entry) {
+    return entry.second.kind() == kQuarantine && !entry.second.faults().empty();
+  });
+  const size_t allowed = cap - std::min(cap, used);
+  List due;
+  std::vector<std::string> newly_over_cap;
+  for (const std::string& name : std::exchange(faulty_, {})) {
+    const Fleet::Member* member = fleet_.Find(name);
+    if (member == nullptr) continue;
+    std::ranges::move(QuarantinesDue(*member), std::back_inserter(due));
+    if (due.size() <= allowed) {
+      over_cap_.erase(name);
+    } else {
+      due.resize(allowed);
+      if (over_cap_.insert(name).second) newly_over_cap.push_back(name);
     }
-    status.Update(Commit(due));
   }
-  if (!was_over_cap && over_cap_.contains(member.name())) {
-    const std::string why = absl::StrCat(
-        "passive health has reached its cap of ", Cap(),
-        " quarantines; further faulty cards are kept out only while their faults last");
-    LogWarning("node ", member.name(), ": ", why);
-    status.Update(store_.Record(kSystem, "quarantine-cap", member.name(), why));
-  }
+  absl::Status status = Commit(due);
+  if (!newly_over_cap.empty()) status.Update(RecordOverCap(newly_over_cap, cap));
   if (!status.ok()) LogError(status.message());
+}
+
+absl::Status Exclusions::RecordOverCap(const std::vector<std::string>& nodes, size_t cap) {
+  const std::string why =
+      absl::StrCat("passive health has reached its cap of ", cap,
+                   " quarantines; further faulty cards are kept out only while their faults last");
+  for (const std::string& node : nodes) LogWarning("node ", node, ": ", why);
+  return store_.Transaction([&]() -> absl::Status {
+    for (const std::string& node : nodes)
+      RETURN_IF_ERROR(store_.Record(kSystem, "quarantine-cap", node, why));
+    return absl::OkStatus();
+  });
 }
 
 // Why `card`, or else the node itself, is kept out. Turns its forgiven events into notices.

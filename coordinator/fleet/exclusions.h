@@ -28,17 +28,24 @@ class Exclusions {
  public:
   using List = std::vector<v1::Exclusion>;
 
+  struct Conviction {
+    std::string node;
+    std::optional<uint32_t> card;  // The one that has this index now, or else the node itself.
+    std::string reason;
+  };
+
   // With `shared`, other coordinators change the store too.
-  Exclusions(Store& store, Fleet& fleet, Room& room, bool shared)
-      : store_(store), fleet_(fleet), room_(room), shared_(shared) {}
+  Exclusions(EventLoop& loop, Store& store, Fleet& fleet, Room& room, bool shared)
+      : store_(store), fleet_(fleet), room_(room), shared_(shared), faulty_timer_(loop, [this] {
+          QuarantineFaulty();
+        }) {}
 
   // Takes up what is stored.
   absl::Status Open();
 
-  // Of the card that has this index now, or else of the node. A second one changes nothing.
-  // `actor` is a user, or kSystem. The caller caps how many it asks for.
-  absl::Status Quarantine(const std::string& actor, const std::string& node,
-                          std::optional<uint32_t> card, const std::string& reason);
+  // All or none. A second quarantine changes nothing. `actor` is a user, or kSystem. The caller
+  // caps how many it asks for.
+  absl::Status Quarantine(const std::string& actor, absl::Span<const Conviction> convictions);
 
   // Both return what they changed. Release lifts drains and quarantines alike, and forgives the
   // events that passive health has seen so far. A node's release leaves its cards as they are.
@@ -46,6 +53,7 @@ class Exclusions {
   absl::StatusOr<List> Release(const std::string& actor, const v1::DrainRequest& request);
 
   // `member` has a new topology: quarantines the cards that have faults, up to the cap.
+  // Those of one turn of the loop are done together, since a common cause brings thousands.
   void OnDescribed(Fleet::Member& member);
 
   // The drains and quarantines, each with the place where its card is now.
@@ -60,10 +68,13 @@ class Exclusions {
   using Key = std::pair<std::string, v1::ExclusionKind>;
 
   absl::Status Load();
+  void Remember(const v1::Exclusion& exclusion);
   absl::Status Commit(absl::Span<const v1::Exclusion> added, absl::Span<const Key> removed = {});
   // What is stored about `card`, or without one, about the node itself.
   std::vector<const v1::Exclusion*> Find(const std::string& node, const v1::Card* card) const;
   List QuarantinesDue(const Fleet::Member& member) const;
+  void QuarantineFaulty();
+  absl::Status RecordOverCap(const std::vector<std::string>& nodes, size_t cap);
   std::string Judge(Fleet::Member& member, const v1::Card* card) const;
   void Apply(Fleet::Member& member) const;
 
@@ -72,7 +83,10 @@ class Exclusions {
   Room& room_;
   const bool shared_;
   std::map<Key, v1::Exclusion> stored_;
+  std::map<std::string, std::set<Key>> made_on_;  // By node. Some may since have gone or moved.
   std::set<std::string> over_cap_;
+  std::set<std::string> faulty_;  // The nodes that QuarantineFaulty has yet to see to.
+  Timer faulty_timer_;
 };
 
 }  // namespace coord

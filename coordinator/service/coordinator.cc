@@ -35,7 +35,7 @@ Coordinator::Coordinator(EventLoop& loop, Store& store, const Options& options)
                   },
               .room_changed = [this] { room_.OnChanged(); }}),
       room_(loop, store, fleet_, options.tether),
-      exclusions_(store, fleet_, room_, tethered_),
+      exclusions_(loop, store, fleet_, room_, tethered_),
       services_{loop, store, fleet_, room_, exclusions_, relays_, options.tether},
       jobs_(services_, [this](const v1::Job& job, int node_index) {
         if (IsFinal(job.state())) ++ended_jobs_[job.state()];
