@@ -1,3 +1,3 @@
 coord_library(coordinator_fleet
-  SOURCES exclusions.cc fleet.cc node_clock.cc output_relay.cc pacer.cc room.cc
+  SOURCES exclusions.cc fleet.cc intake.cc node_clock.cc output_relay.cc pacer.cc room.cc
   DEPS common_log common_rpc coordinator_placement coordinator_store proto_agent_service)

@@ -7,6 +7,12 @@
 #include "coordinator/job/attempts.h"
 
 namespace coord {
+namespace {
+
+// A node's first batch may be as large as any. Later ones are taken to be like the one before.
+constexpr size_t kFullBatchBytes = size_t{256} << 10;
+
+}  // namespace
 
 OutputRelay::OutputRelay(const Services& services, std::string run_id, v1::OutputQuery query,
                          Listener listener)
@@ -67,10 +73,22 @@ void OutputRelay::Abandon() {
   }
 }
 
-void OutputRelay::Resume() {
-  for (Node* node : std::exchange(paused_, {})) {
-    if (node->source) node->source.SetReading(true);
+bool OutputRelay::IsBeingPaced() {
+  return std::exchange(had_turn_, false) || std::ranges::any_of(nodes_, [](const auto& entry) {
+           return entry.second.turn && entry.second.turn->is_waiting();
+         });
+}
+
+void OutputRelay::AwaitTurn(Node& node, size_t bytes) {
+  if (listener_.intake == nullptr) return;
+  if (!node.turn) {
+    node.turn.emplace(*listener_.intake, [this, &node] {
+      had_turn_ = true;
+      if (node.source) node.source.SetReading(true);
+    });
   }
+  node.source.SetReading(false);
+  node.turn->Await(bytes);
 }
 
 void OutputRelay::Ask(Fleet::Member& member, Node& node) {
@@ -93,19 +111,15 @@ void OutputRelay::OnOutput(const std::string& name, Node& node, v1::NodeOutput o
     (*node.query.mutable_cursors())[chunk.rank()] = chunk.next();
     chunk.set_time_ns(chunk.time_ns() + offset_ns);
   }
-  const bool wants_more =
-      output.batch().chunks().empty() || listener_.output(std::move(*output.mutable_batch()));
-  if (output.last()) {
-    FinishNode(name, node, output.error());
-  } else if (!wants_more) {
-    node.source.SetReading(false);
-    paused_.push_back(&node);
-  }
+  const size_t bytes = output.batch().ByteSizeLong();
+  if (!output.batch().chunks().empty()) listener_.output(std::move(*output.mutable_batch()));
+  output.last() ? FinishNode(name, node, output.error()) : AwaitTurn(node, bytes);
 }
 
 void OutputRelay::FinishNode(const std::string& name, Node& node, absl::string_view error) {
   if (!error.empty()) listener_.missing(absl::StrCat("output from ", name, " is missing: ", error));
   if (node.source) node.source.Reply(v1::SendOutputResponse());
+  node.turn.reset();
   node.finished = true;
   if (--unfinished_ == 0 && sealed_) finished_timer_.Start(absl::ZeroDuration());
 }
@@ -127,6 +141,7 @@ void OutputRelays::Accept(const Fleet::Member& member, uint64_t reader,
   if (found == relay->second->nodes_.end() || found->second.finished) return;
   OutputRelay::Node& node = found->second;
   node.source = std::move(source);
+  relay->second->AwaitTurn(node, kFullBatchBytes);
   node.source.Listen({.message = std::bind_front(&OutputRelay::OnOutput, relay->second,
                                                  found->first, std::ref(node))});
 }

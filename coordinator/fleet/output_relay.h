@@ -1,11 +1,12 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
-#include <vector>
 
 #include "coord/v1/job.pb.h"
 #include "coordinator/fleet/fleet.h"
+#include "coordinator/fleet/intake.h"
 #include "coordinator/fleet/services.h"
 
 namespace coord {
@@ -17,8 +18,9 @@ class OutputRelay {
   using Source = rpc::Stream<v1::NodeOutput, v1::SendOutputResponse>;
 
   struct Listener {
-    // Returns false if no more should come until Resume().
-    std::function<bool(v1::OutputBatch)> output;
+    Intake* intake =
+        nullptr;  // Sets the pace, and must outlive the relay. Null: as fast as it comes.
+    std::function<void(v1::OutputBatch)> output;
     std::function<void(const std::string&)> missing;  // Whose output cannot be read, and why.
     Callback finished;  // On a later turn of the loop than Seal(). Only this may destroy the relay.
   };
@@ -35,17 +37,20 @@ class OutputRelay {
   void Seal();
   // Stops waiting for any node.
   void Abandon();
-  void Resume();
+  // Whether a node waits for its turn at the intake, or has had one since the last call.
+  bool IsBeingPaced();
 
  private:
   friend class OutputRelays;
   struct Node {
     v1::OutputQuery query;  // For this node's ranks, with their cursors.
     Source source;
+    std::optional<Intake::Turn> turn;
     bool finished = false;
   };
 
   void Ask(Fleet::Member& member, Node& node);
+  void AwaitTurn(Node& node, size_t bytes);
   void OnOutput(const std::string& name, Node& node, v1::NodeOutput output);
   void FinishNode(const std::string& name, Node& node, absl::string_view error);
   void GiveUpIfLost(const std::string& name, Node& node);
@@ -55,10 +60,10 @@ class OutputRelay {
   const std::string run_id_;
   const v1::OutputQuery query_;
   const Listener listener_;
-  std::map<std::string, Node> nodes_;
   size_t unfinished_ = 0;
   bool sealed_ = false;
-  std::vector<Node*> paused_;
+  bool had_turn_ = false;
+  std::map<std::string, Node> nodes_;
   Timer finished_timer_;
 };
 

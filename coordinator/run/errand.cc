@@ -24,7 +24,7 @@ Errand::Errand(const Services& services, Order order, Listener listener)
       listener_(std::move(listener)),
       give_up_timer_(services.loop, [this] {
         if (!run_) return TryOnceMore();
-        if (IsFinal(run_->job().state())) return relay_->Abandon();
+        if (IsFinal(run_->job().state())) return OnOutputOverdue();
         run_->Stop("it could not be killed", /*kill=*/true, /*force=*/true);
       }) {
   waiter_.emplace(services_.room, [this] { TryToStart(); });
@@ -34,14 +34,6 @@ Errand::Errand(const Services& services, Order order, Listener listener)
 
 Errand::~Errand() {
   if (run_) run_->Stop("it is no longer wanted", /*kill=*/true, /*force=*/true);
-}
-
-void Errand::Kill(const std::string& reason) {
-  if (run_ && IsFinal(run_->job().state())) return;
-  waiter_.reset();
-  obstacle_ = absl::CancelledError(reason);
-  give_up_timer_.Start(run_ ? kUnkillableAfter : absl::ZeroDuration());
-  if (run_) run_->Stop(reason, /*kill=*/true, /*force=*/false);
 }
 
 void Errand::TryToStart() {
@@ -77,11 +69,8 @@ absl::Status Errand::Start() {
   query.set_lossless(true);
   relay_.emplace(
       services_, job.run_id(), std::move(query),
-      OutputRelay::Listener{.output =
-                                [this](v1::OutputBatch batch) {
-                                  listener_.output(std::move(batch));
-                                  return true;
-                                },
+      OutputRelay::Listener{.intake = listener_.intake,
+                            .output = listener_.output,
                             .missing = [this](const std::string& why) { missing_.push_back(why); },
                             .finished = [this] { Finish(run_->job()); }});
   reservation_.emplace(services_.room, job);
@@ -107,7 +96,13 @@ void Errand::OnChanged() {
   }
   relay_->Seal();
   // The output of a task that will not die has no end.
-  give_up_timer_.Start(all_ended ? services_.fleet.node_timeout() : kLastOutputWait);
+  output_wait_ = all_ended ? services_.fleet.node_timeout() : kLastOutputWait;
+  give_up_timer_.Start(output_wait_);
+}
+
+// A slow reader is no reason to give up on a node.
+void Errand::OnOutputOverdue() {
+  relay_->IsBeingPaced() ? give_up_timer_.Start(output_wait_) : relay_->Abandon();
 }
 
 void Errand::Finish(absl::StatusOr<v1::Job> result) {

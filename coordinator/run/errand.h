@@ -26,6 +26,7 @@ class Errand {
   };
 
   struct Listener {
+    Intake* intake = nullptr;  // Optional. It paces the output, and must outlive the errand.
     std::function<void(v1::OutputBatch)> output;  // Optional. It must not destroy the errand.
     // Once, on a later turn of the loop and after all output, with the ended job and its tasks.
     // Output that could not be read is among its notes. An error: it could not be placed.
@@ -36,14 +37,12 @@ class Errand {
   Errand(const Services& services, Order order, Listener listener);
   ~Errand();
 
-  // Kills it, and still calls `done`.
-  void Kill(const std::string& reason);
-
  private:
   void TryToStart();
   void TryOnceMore();
   absl::Status Start();
   void OnChanged();
+  void OnOutputOverdue();
   void Finish(absl::StatusOr<v1::Job> result);
 
   const Services& services_;
@@ -51,6 +50,7 @@ class Errand {
   const std::shared_ptr<const v1::LaunchRequest> request_;
   const Listener listener_;
   absl::Status obstacle_;
+  absl::Duration output_wait_;  // Once the run has ended.
   std::vector<std::string> missing_;
   std::optional<Room::Waiter> waiter_;
   std::optional<Room::Reservation> reservation_;

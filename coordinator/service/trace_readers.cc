@@ -70,12 +70,14 @@ class TraceReaders::Call {
  public:
   using Stream = rpc::Stream<v1::ReadTracesRequest, v1::TraceEvent>;
 
-  Call(const Services& services, Stream stream) : services_(services), stream_(std::move(stream)) {}
+  Call(const Services& services, Stream stream)
+      : services_(services), stream_(std::move(stream)), intake_(services.loop) {}
 
   // `ended` destroys this.
   void Start(const v1::Job& job, v1::ReadTracesRequest request, Callback ended) {
     ended_ = std::move(ended);
-    stream_.Listen({.closed = [ended = ended_](const absl::Status&) { ended(); }});
+    stream_.Listen({.closed = [ended = ended_](const absl::Status&) { ended(); },
+                    .drained = [this] { intake_.SetOpen(true); }});
     for (auto& [node, order] : *request.mutable_orders()) StartOn(job, node, order);
     EndIfDone();
   }
@@ -91,7 +93,8 @@ class TraceReaders::Call {
     if (const int64_t since = order.find().written_since_ns(); since > 0)
       order.mutable_find()->set_written_since_ns(since - member->clock_offset_ns());
     errands_.try_emplace(node, services_, ErrandFor(job, node, order),
-                         Errand::Listener{.output = std::bind_front(&Call::PassOn, this, node),
+                         Errand::Listener{.intake = &intake_,
+                                          .output = std::bind_front(&Call::PassOn, this, node),
                                           .done = std::bind_front(&Call::OnDone, this, node)});
   }
 
@@ -102,6 +105,7 @@ class TraceReaders::Call {
       if (chunk.channel() == v1::CHANNEL_STDOUT) event.mutable_output()->append(chunk.data());
     }
     stream_.Send(event);
+    intake_.SetOpen(!stream_.congested());
   }
 
   void OnDone(const std::string& node, const absl::StatusOr<v1::Job>& result) {
@@ -132,6 +136,7 @@ class TraceReaders::Call {
 
   const Services& services_;
   Stream stream_;
+  Intake intake_;
   Callback ended_;
   std::map<std::string, Errand> errands_;  // By node.
 };

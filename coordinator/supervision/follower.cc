@@ -13,13 +13,11 @@ Follower::Follower(const Services& services, v1::FollowRequest request, Caller c
       request_(std::move(request)),
       caller_(std::move(caller)),
       find_job_(std::move(find_job)),
+      intake_(services.loop),
       done_(services.loop, std::move(done)) {
   if (request_.has_output()) std::ranges::sort(*request_.mutable_output()->mutable_ranks());
   caller_.Listen({.closed = [this](const absl::Status&) { done_.Start(absl::ZeroDuration()); },
-                  .drained =
-                      [this] {
-                        if (relay_) relay_->Resume();
-                      }});
+                  .drained = [this] { intake_.SetOpen(true); }});
 }
 
 void Follower::OnJobChanged(const v1::Job& job, int node_index) {
@@ -53,12 +51,13 @@ void Follower::OpenRelay(const std::string& run_id) {
   if (relay_) return;
   run_id_ = run_id;
   relay_.emplace(services_, run_id, request_.output(),
-                 OutputRelay::Listener{.output =
+                 OutputRelay::Listener{.intake = &intake_,
+                                       .output =
                                            [this](v1::OutputBatch batch) {
                                              v1::FollowEvent event;
                                              *event.mutable_output() = std::move(batch);
                                              caller_.Send(event);
-                                             return !caller_.congested();
+                                             intake_.SetOpen(!caller_.congested());
                                            },
                                        .missing =
                                            [this](const std::string& why) {

@@ -36,6 +36,7 @@ class Follower {
   const JobFinder find_job_;
   std::string run_id_;
   std::string last_remark_;
+  Intake intake_;
   std::optional<OutputRelay> relay_;
   std::optional<v1::Job> last_event_;
   Timer done_;
