@@ -28,8 +28,7 @@ absl::Status PlaceJob(v1::Job& job, const v1::LaunchRequest& request,
   return AddServices(job);
 }
 
-absl::StatusOr<TaskBuilder> PrepareTasks(Fleet& fleet, v1::Job& job,
-                                         std::shared_ptr<const v1::LaunchRequest> request) {
+absl::Status AssignPorts(Fleet& fleet, v1::Job& job) {
   absl::Status status;
   for (int i = 0; i < job.plan().nodes_size(); ++i) {
     v1::NodePlan& node = *job.mutable_plan()->mutable_nodes(i);
@@ -45,7 +44,12 @@ absl::StatusOr<TaskBuilder> PrepareTasks(Fleet& fleet, v1::Job& job,
       member->Send(message);
     }
   }
-  RETURN_IF_ERROR(status);
+  return status;
+}
+
+absl::StatusOr<TaskBuilder> PrepareTasks(Fleet& fleet, v1::Job& job,
+                                         std::shared_ptr<const v1::LaunchRequest> request) {
+  RETURN_IF_ERROR(AssignPorts(fleet, job));
   return TaskBuilder::Create(job, std::move(request));
 }
 

@@ -18,7 +18,10 @@ absl::Status PlaceJob(v1::Job& job, const v1::LaunchRequest& request,
                       const std::vector<NodeView>& cluster);
 
 // Gives the plan ports that its nodes have reserved, which stay theirs until a Run starts.
-// ResourceExhausted: a node has too few and has been asked for more, so wait for room.
+// ResourceExhausted: a node has too few and has been asked for more, which soon come.
+absl::Status AssignPorts(Fleet& fleet, v1::Job& job);
+
+// AssignPorts, and then TaskBuilder::Create.
 absl::StatusOr<TaskBuilder> PrepareTasks(Fleet& fleet, v1::Job& job,
                                          std::shared_ptr<const v1::LaunchRequest> request);
 

@@ -97,8 +97,11 @@ bool JobTable::TryLaunch(WaitingLaunch& launch) {
     ASSIGN_OR_RETURN(const std::vector<NodeView> cluster, ViewFor(services_.room, job.spec()));
     RETURN_IF_ERROR(PlaceJob(job, request, cluster));
     warnings = WarningsFor(job, request.program(), cluster);
-    wait = true;  // Ports are soon there.
-    ASSIGN_OR_RETURN(builder, PrepareTasks(services_.fleet, job, launch.request));
+    if (absl::Status ports = AssignPorts(services_.fleet, job); !ports.ok()) {
+      wait = true;  // They are soon there.
+      return ports;
+    }
+    ASSIGN_OR_RETURN(builder, TaskBuilder::Create(job, launch.request));
     if (request.dry_run()) return absl::OkStatus();
     if (job.spec().preflight()) job.set_state(v1::JOB_STATE_CHECKING);
     RETURN_IF_ERROR(store.AddJob(job, request));

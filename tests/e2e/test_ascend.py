@@ -311,6 +311,15 @@ def test_jobs_that_share_a_host_get_ports_apart(tmp, pids):
     assert bases[1] - bases[0] >= 32 and chiefs[0] != chiefs[1]
 
 
+def test_a_launch_is_refused_when_no_block_of_ports_is_left(pair):
+    # With no card in common on its nodes, a job gets a block by the number of other jobs there.
+    pair.ok("drain", "n1", "--cards", "0")
+    pair.ok("drain", "n2", "--cards", "1-7")
+    for _ in range(49):
+        pair.detach("--hosts", "n1", "--cards", "none", "sleep", 300)
+    assert "all the blocks of HCCL ports" in refusal(pair, "-N", 2, "--ranks-per-node", 1)
+
+
 def test_the_chiefs_port_is_one_that_hccl_takes(network, tmp):
     host = network.hosts[0]
     host.run("sh", "-c", "echo 65521 65535 > /proc/sys/net/ipv4/ip_local_port_range")
