@@ -1,6 +1,7 @@
 #include "coordinator/service/coordinator.h"
 
 #include <algorithm>
+#include <set>
 
 #include "common/job/claims.h"
 #include "common/log/log.h"
@@ -153,10 +154,11 @@ absl::StatusOr<v1::NodeList> Coordinator::ListNodes() {
   for (const NodeView& view : cluster) {
     v1::Node& node = *list.add_nodes() = *view.node;
     *node.mutable_labels() = view.topology->labels();
+    std::set<uint64_t> jobs;  // A job has a seat for each of its tests.
     for (const auto& [run_id, seat] : fleet_.Find(view.name())->seats) {
-      if (seat.run->job().id() != 0) node.add_jobs(seat.run->job().id());
+      if (seat.run->job().id() != 0) jobs.insert(seat.run->job().id());
     }
-    std::ranges::sort(*node.mutable_jobs());
+    node.mutable_jobs()->Add(jobs.begin(), jobs.end());
     for (const v1::Card* card : OwnCards(*view.topology)) {
       if (view.Obstacle(*card).empty()) node.set_free_cards(node.free_cards() + 1);
       if (node.card_model().empty()) node.set_card_model(card->model());

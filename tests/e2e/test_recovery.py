@@ -157,6 +157,14 @@ def test_a_preflight_outlasts_a_restart_of_the_coordinator(empty_cluster, cards)
     cluster.ok("wait", job)
 
 
+def test_a_job_is_listed_once_while_its_cards_are_tested(empty_cluster, cards):
+    cards.set("cards=4 stuck=0-3")
+    job = empty_cluster.detach("--preflight", "true")
+    tasks = empty_cluster.agents["n1"].state / "tasks"
+    wait_until(lambda: len(list(tasks.glob("*/rank-1.*"))) >= 2, "two pairs hang")
+    assert empty_cluster.json("nodes")["nodes"][0]["jobs"] == [str(job)]
+
+
 def test_a_preflight_heeds_an_xid_that_comes_while_it_runs(empty_cluster, tmp):
     cluster, log = empty_cluster, tmp / "kern"
     log.touch()
