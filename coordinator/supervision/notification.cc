@@ -21,7 +21,7 @@ Errand::Order OrderNotification(Fleet& fleet, const v1::Job& job,
   v1::JobSpec& spec = *order.request.mutable_spec();
   spec.set_nodes(1);
   spec.set_no_cards(true);
-  spec.set_use_excluded(true);
+  spec.set_use_excluded(request.spec().use_excluded());
   *spec.mutable_timeout() = ToProto(kTimeout);
   *spec.mutable_grace() = ToProto(kGrace);
   // One of the job's own nodes, and if possible not the one that failed. With none, any
@@ -34,6 +34,7 @@ Errand::Order OrderNotification(Fleet& fleet, const v1::Job& job,
     if (member == nullptr || member->node.state() != v1::NODE_STATE_READY) continue;
     spec.clear_hosts();
     spec.add_hosts(node.name());
+    spec.set_use_excluded(true);  // The failure itself may have put it in quarantine.
     if (node.name() != job.cause().node()) break;
   }
 

@@ -358,6 +358,23 @@ def test_the_cause_reaches_the_notification_as_text(cluster, tmp):
     assert not (tmp / "injected").exists()
 
 
+def test_a_notification_runs_on_no_drained_host_but_the_jobs_own(tmp):
+    with Cluster(tmp, "--node-timeout", "4s") as cluster:
+        cluster.add("n1 n2 n3").ok("drain", "n1")
+        flags = ["--on-failure", "echo $COORD_NODE >> told", "--max-restarts", 1]
+        job = cluster.detach(*flags, "--exclude", "n3", *FAIL_AT_GO)
+        cluster.ok("drain", "n2")
+        (tmp / "go").touch()
+        cluster.await_state(job, "RESTARTING")
+        assert (tmp / "told").read_text() == "n2\n"
+        cluster.ok("stop", job)
+
+        cluster.agents["n3"].process.send_signal(signal.SIGSTOP)
+        job = cluster.detach(*flags[:2], "--preflight", "true")
+        assert "on-failure command of attempt 0 failed" in cluster.run("wait", job).err
+        assert (tmp / "told").read_text() == "n2\n"
+
+
 def test_a_frozen_agent_costs_an_attempt_and_its_ranks_are_stopped_later(tmp, pids):
     script = f"[ $COORD_ATTEMPT = 1 ] || {{ touch {pids}/$RANK-$$; exec sleep 300; }}"
     with Cluster(tmp, "--node-timeout", "4s") as cluster:
