@@ -7,7 +7,7 @@
 
 namespace coord {
 
-std::string NodeView::Obstacle(const v1::Card& card) const {
+std::string NodeView::Obstacle(const v1::Card& card, Commands commands) const {
   if (const auto holder = holders.find(card.index()); holder != holders.end()) {
     return "is held by " + holder->second;
   }
@@ -18,8 +18,9 @@ std::string NodeView::Obstacle(const v1::Card& card) const {
   const auto known = [](const std::string& text) { return text.empty() ? "unknown" : text; };
   std::vector<std::string> users;
   for (const v1::CardProcess& process : card.processes()) {
-    users.push_back(absl::StrCat("pid ", process.pid(), " (user ", known(process.user()),
-                                 ", command ", known(process.command()), ")"));
+    users.push_back(absl::StrCat(
+        "pid ", process.pid(), " (user ", known(process.user()),
+        commands == Commands::kNamed ? ", command " + known(process.command()) : "", ")"));
   }
   return "is in use by " + JoinSome(users, ", ", 2);
 }

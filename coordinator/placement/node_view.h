@@ -10,6 +10,9 @@
 
 namespace coord {
 
+// Whether a text names what others run on a card. Only a refusal does.
+enum class Commands { kHidden, kNamed };
+
 // A node as placement sees it.
 struct NodeView {
   const v1::Node* node = nullptr;
@@ -21,7 +24,7 @@ struct NodeView {
   const std::string& name() const { return node->name(); }
 
   // Why `card` cannot be given to a job now, as in "card 3 ..."; empty if it can.
-  std::string Obstacle(const v1::Card& card) const;
+  std::string Obstacle(const v1::Card& card, Commands commands = Commands::kHidden) const;
 };
 
 }  // namespace coord

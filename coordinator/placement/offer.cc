@@ -86,11 +86,11 @@ Offer::Offer(const NodeView& view, const v1::JobSpec& spec, const v1::HostPin& p
   });
 }
 
-std::vector<std::string> Offer::Obstacles() const {
+std::vector<std::string> Offer::Obstacles(Commands commands) const {
   std::vector<std::string> obstacles;
   if (!refusal_.ok() || free_.size() == wanted_.size()) return obstacles;
   for (const v1::Card* card : wanted_) {
-    const std::string obstacle = view_->Obstacle(*card);
+    const std::string obstacle = view_->Obstacle(*card, commands);
     if (!obstacle.empty()) obstacles.push_back(absl::StrCat("card ", card->index(), " ", obstacle));
   }
   return obstacles;
@@ -130,6 +130,11 @@ bool Offer::LacksFreeCards(uint32_t ranks) const {
          count > free_.size();
 }
 
+std::string Offer::DescribeLack(uint32_t ranks, Commands commands) const {
+  return absl::StrCat("the job needs ", Count(ranks * cards_per_rank(), "card"), " there, and ",
+                      JoinSome(Obstacles(commands), "; ", 3));
+}
+
 absl::Status Offer::Fits(uint32_t ranks) const {
   RETURN_IF_ERROR(refusal_);
   if (ranks > kMaxRanksPerNode) {
@@ -143,10 +148,8 @@ absl::Status Offer::Fits(uint32_t ranks) const {
         absl::StrCat("the job needs ", Count(count, "card"), " there, and ",
                      spec_->cards().empty() ? "it has " : "--cards lists ", wanted_.size()));
   }
-  if (LacksFreeCards(ranks)) {
-    return absl::ResourceExhaustedError(absl::StrCat(
-        "the job needs ", Count(count, "card"), " there, and ", JoinSome(Obstacles(), "; ", 3)));
-  }
+  if (LacksFreeCards(ranks))
+    return absl::ResourceExhaustedError(DescribeLack(ranks, Commands::kHidden));
   return has_group_rules_ ? CardsFor(ranks).status() : absl::OkStatus();
 }
 

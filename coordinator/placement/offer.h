@@ -40,6 +40,7 @@ class Offer {
   absl::Status Fits(uint32_t ranks) const;
   // Whether busy or faulty cards are what Fits would refuse. That costs far less than its words.
   bool LacksFreeCards(uint32_t ranks) const;
+  std::string DescribeLack(uint32_t ranks, Commands commands) const;
 
   // The cards for `ranks` ranks, to be dealt out in order. It searches, so it costs more than Fits.
   absl::StatusOr<CardList> CardsFor(uint32_t ranks) const;
@@ -49,7 +50,7 @@ class Offer {
   const Neighbourhood& neighbourhood() const { return neighbourhood_; }
 
   // Why cards are not on offer.
-  std::vector<std::string> Obstacles() const;
+  std::vector<std::string> Obstacles(Commands commands) const;
 
  private:
   size_t cards_per_rank() const;

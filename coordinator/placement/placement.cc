@@ -59,7 +59,7 @@ void AddNode(const Seat& seat, const v1::NetworkAddress& address, v1::Plan& plan
     identity.set_uuid(card.uuid());
     if (card.has_ascend()) *identity.mutable_ascend() = card.ascend();
   }
-  for (const std::string& obstacle : seat.offer->Obstacles()) {
+  for (const std::string& obstacle : seat.offer->Obstacles(Commands::kHidden)) {
     plan.add_left_out(absl::StrCat(view.name(), ": ", obstacle));
   }
   for (const v1::Card& card : view.topology->cards()) {

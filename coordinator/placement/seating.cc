@@ -1,6 +1,7 @@
 #include "coordinator/placement/seating.h"
 
 #include <algorithm>
+#include <functional>
 #include <map>
 #include <tuple>
 
@@ -19,12 +20,14 @@ class Refusals {
  public:
   template <typename Reason>
   void Add(const Offer& offer, Reason reason) {
-    if (++count_ <= kMostNamed) named_.push_back(absl::StrCat(offer.view().name(), ": ", reason()));
+    if (++count_ <= kMostNamed) named_.emplace_back(&offer, std::move(reason));
   }
   size_t count() const { return count_; }
 
-  std::vector<std::string> Lines(size_t most = kMostNamed) const {
-    std::vector<std::string> lines(named_.begin(), named_.begin() + std::min(most, count_));
+  std::vector<std::string> Lines(Commands commands, size_t most = kMostNamed) const {
+    std::vector<std::string> lines;
+    for (const auto& [offer, reason] : absl::MakeSpan(named_).subspan(0, most))
+      lines.push_back(absl::StrCat(offer->view().name(), ": ", reason(commands)));
     if (count_ > most) lines.push_back(absl::StrCat("and ", count_ - most, " more"));
     return lines;
   }
@@ -32,7 +35,7 @@ class Refusals {
  private:
   static constexpr size_t kMostNamed = 100;
 
-  std::vector<std::string> named_;
+  std::vector<std::pair<const Offer*, std::function<std::string(Commands)>>> named_;
   size_t count_ = 0;
 };
 
@@ -175,7 +178,7 @@ absl::StatusOr<std::vector<Seat>> ChooseSeats(const v1::JobSpec& spec, size_t no
   for (const Offer* offer : offers) {
     const absl::StatusOr<uint32_t> ranks = offer->Size(size);
     if (ranks.ok() && offer->LacksFreeCards(*ranks)) {
-      left_out.Add(*offer, [&] { return std::string(offer->Fits(*ranks).message()); });
+      left_out.Add(*offer, std::bind_front(&Offer::DescribeLack, offer, *ranks));
       ++possible_later;
       continue;
     }
@@ -183,7 +186,7 @@ absl::StatusOr<std::vector<Seat>> ChooseSeats(const v1::JobSpec& spec, size_t no
     if (fits.ok()) {
       seats.push_back({offer, *ranks});
     } else {
-      left_out.Add(*offer, [&] { return fits.message(); });
+      left_out.Add(*offer, [fits](Commands) { return std::string(fits.message()); });
       possible_later += absl::IsResourceExhausted(fits) ? 1 : 0;
     }
   }
@@ -194,7 +197,7 @@ absl::StatusOr<std::vector<Seat>> ChooseSeats(const v1::JobSpec& spec, size_t no
             ? absl::StrCat("there ", seats.size() == 1 ? "is" : "are", " only ", seats.size())
             : absl::StrCat(seats.size(), " of ", seats.size() + left_out.count(),
                            " can take it:\n  "),
-        absl::StrJoin(left_out.Lines(6), "\n  "));
+        absl::StrJoin(left_out.Lines(Commands::kNamed, 6), "\n  "));
     return seats.size() + possible_later >= nodes ? absl::ResourceExhaustedError(message)
                                                   : absl::FailedPreconditionError(message);
   }
@@ -223,14 +226,15 @@ absl::StatusOr<std::vector<Seat>> SeatJob(const v1::JobSpec& spec, const std::ve
       if (offer.kind() == kind || !offer.kind()) {
         alike.push_back(&offer);
       } else {
-        left_out.Add(offer, [&] {
+        left_out.Add(offer, [&offer, &kind](Commands) {
           return absl::StrCat("its cards are ", offer.kind()->Name(), ", not ", kind->Name());
         });
       }
     }
     absl::StatusOr<std::vector<Seat>> seats = ChooseSeats(spec, nodes, alike, earlier, left_out);
     if (seats.ok()) {
-      for (std::string& line : left_out.Lines()) plan.add_left_out(std::move(line));
+      for (std::string& line : left_out.Lines(Commands::kHidden))
+        plan.add_left_out(std::move(line));
       return seats;
     }
     if (failure.ok() || absl::IsResourceExhausted(seats.status())) failure = seats.status();

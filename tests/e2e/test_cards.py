@@ -116,7 +116,8 @@ def test_a_card_that_a_stranger_uses_is_named_and_not_handed_out(gpu_host, gpus)
     holder = f"card 0 is in use by pid {os.getpid()} (user {user}, command {command})"
     refused = gpu_host.run("launch", "true")
     assert refused.code == 125 and holder in refused.err
-    assert holder in gpu_host.ok("launch", "--dry-run", "--ranks", 7, "true").out
+    plan = gpu_host.ok("launch", "--dry-run", "--ranks", 7, "true").out
+    assert f"card 0 is in use by pid {os.getpid()} (user {user})" in plan
 
 
 def test_a_jobs_own_processes_do_not_block_the_next_launch(empty_cluster, gpus, pids, tmp):

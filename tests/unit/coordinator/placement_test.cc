@@ -102,13 +102,15 @@ TEST_F(Placement, NeverShrinksSilently) {
   holder = test::Proto<v1::CardProcess>("pid: 42 user: 'ann' command: 'python'");
   EXPECT_TRUE(absl::IsResourceExhausted(Try("").status()));
   EXPECT_THAT(Seats(""), HasSubstr("card 3 is in use by pid 42 (user ann, command python)"));
-  EXPECT_THAT(Must(Try("ranks: 7")).left_out(), ElementsAre(HasSubstr("n1: card 3 is in use")));
+  EXPECT_THAT(Must(Try("ranks: 7")).left_out(),
+              ElementsAre("n1: card 3 is in use by pid 42 (user ann)"));
   EXPECT_TRUE(absl::IsFailedPrecondition(Try("ranks_per_node: 9").status()));
   EXPECT_THAT(Seats("cards_per_rank: 3"), HasSubstr("8 cards do not divide"));
   EXPECT_THAT(Seats("cards: 9"), HasSubstr("it has cards 0-7, not all of 9"));
 
   Add();
   EXPECT_EQ(Must(Try("")).nodes(0).name(), "n2");
+  EXPECT_THAT(Must(Try("")).left_out(), ElementsAre(testing::EndsWith("pid 42 (user ann)")));
   EXPECT_THAT(Seats("hosts: ['n1', 'n2']"), HasSubstr("needs 2 nodes, and 1 of 2 can take it"));
   node(1).set_state(v1::NODE_STATE_LOST);
   EXPECT_THAT(Seats("nodes: 2 no_cards: true"), HasSubstr("n2: it is lost"));
