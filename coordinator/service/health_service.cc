@@ -16,8 +16,8 @@ namespace coord {
 namespace {
 
 constexpr size_t kMostTargets = 100'000;
-// A heartbeat is due every tick.
-constexpr int kSilentTicks = 3;
+// On a large cluster heartbeats are a little over two ticks apart, so three can fall between them.
+constexpr int kSilentTicks = 4;
 
 using Hosts = std::set<std::string, NaturalOrder>;
 
