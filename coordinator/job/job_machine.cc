@@ -57,8 +57,13 @@ v1::Job Summary(const v1::Job& job) {
   spec.clear_hosts();
   spec.clear_exclude();
   spec.clear_pins();
-  *summary.mutable_failed_attempts() = job.failed_attempts();
-  for (v1::Attempt& attempt : *summary.mutable_failed_attempts()) attempt.clear_output_on();
+  for (const v1::Attempt& attempt : job.failed_attempts()) {
+    v1::Attempt& brief = *summary.add_failed_attempts();
+    brief.set_run_id(attempt.run_id());
+    brief.set_exit_code(attempt.exit_code());
+    if (attempt.has_ended_at()) *brief.mutable_ended_at() = attempt.ended_at();
+    if (attempt.has_cause()) *brief.mutable_cause() = attempt.cause();
+  }
   return Reported(std::move(summary));
 }
 
