@@ -1,11 +1,11 @@
 #include "common/ranktable/rules.h"
 
 #include <algorithm>
-#include <bit>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_split.h"
 #include "common/net/address.h"
+#include "common/ranktable/meshes.h"
 #include "common/text/display.h"
 #include "common/text/index_list.h"
 
@@ -187,8 +187,9 @@ void CheckSuperPods(const RankTable& table, bool ranks_are_sound, Problems& prob
 void Check910A(const Server& server, Problems& problems) {
   const IndexList ids = DeviceIds(server);
   if (ids.empty()) return;
-  const bool one_mesh = ids.front() / 4 == ids.back() / 4;
-  if (std::has_single_bit(ids.size()) && (one_mesh || ids.size() == 8)) return;
+  if (MeshesTake(ids.size()) &&
+      (InOneMesh(ids.front(), ids.back()) || ids.size() == kCardsInBothMeshes))
+    return;
   problems.Error(server.id.position, server.name, " has cards ", FormatIndexList(ids),
                  "; a 910A server takes all 8, or 1, 2 or 4 among 0-3 or 4-7");
 }

@@ -4,10 +4,8 @@
 #include <map>
 #include <optional>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
-#include "absl/strings/strip.h"
 #include "common/health/problem.h"
 #include "common/job/claims.h"
 #include "common/probe/sweep.h"
@@ -100,14 +98,8 @@ class Surveyor {
   }
 
   bool IsTestable(const NodeView& view) {
-    const auto& labels = view.topology->labels();
-    for (const auto& [key, value] : spec_.labels()) {
-      if (!labels.contains(key) || labels.at(key) != value) return false;
-    }
+    if (!view.MissingLabel(spec_.labels()).empty()) return false;
     const v1::NodeState state = view.node->state();
-    const std::string in_state = absl::StrCat(
-        "it is ",
-        absl::AsciiStrToLower(absl::StripPrefix(v1::NodeState_Name(state), "NODE_STATE_")));
     const bool answers =
         state == v1::NODE_STATE_READY || (state == v1::NODE_STATE_DISCOVERING && spec_.no_cards());
     if (answers && HasFault(view, nullptr)) return false;
@@ -116,8 +108,8 @@ class Surveyor {
       return false;
     }
     if (answers) return true;
-    state == v1::NODE_STATE_DISCOVERING ? Skip(view, std::nullopt, in_state)
-                                        : Condemn(view, nullptr, in_state);
+    state == v1::NODE_STATE_DISCOVERING ? Skip(view, std::nullopt, view.DescribeState())
+                                        : Condemn(view, nullptr, view.DescribeState());
     return false;
   }
 

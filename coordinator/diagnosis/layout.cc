@@ -5,12 +5,9 @@
 #include <map>
 #include <numeric>
 
+#include "common/ranktable/meshes.h"
+
 namespace coord::diagnosis {
-namespace {
-
-constexpr uint32_t kMeshSize = 4;
-
-}  // namespace
 
 Layout::Layout(std::vector<Host> hosts) : hosts_(std::move(hosts)) {
   for (uint32_t host = 0; host < hosts_.size(); ++host) {
@@ -41,7 +38,7 @@ std::vector<Group> Layout::Meshes(const Group& units) const {
   std::vector<Group> meshes;
   for (const Unit unit : units) {
     if (meshes.empty() || (hosts_[HostOf(unit)].has_meshes &&
-                           IndexOf(unit) / kMeshSize != IndexOf(meshes.back()[0]) / kMeshSize)) {
+                           !ranktable::InOneMesh(IndexOf(unit), IndexOf(meshes.back()[0])))) {
       meshes.emplace_back();
     }
     meshes.back().push_back(unit);
@@ -51,7 +48,8 @@ std::vector<Group> Layout::Meshes(const Group& units) const {
 
 std::vector<Group> Layout::LegalGroups(const Group& units) const {
   if (units.empty()) return {};
-  if (!hosts_[HostOf(units[0])].has_meshes || units.size() == size_t{2} * kMeshSize) return {units};
+  if (!hosts_[HostOf(units[0])].has_meshes || units.size() == ranktable::kCardsInBothMeshes)
+    return {units};
   std::vector<Group> groups = Meshes(units);
   for (Group& group : groups) group.resize(std::bit_floor(group.size()));
   return groups;

@@ -15,6 +15,11 @@ struct ClockOffset {
   int64_t uncertainty_ns = 0;  // The truth is no further than this from `ns`.
 };
 
+// A time from a node's message, on our clock. 0 stands for never, and stays.
+inline int64_t OnOurClock(int64_t time_ns, int64_t offset_ns) {
+  return time_ns == 0 ? 0 : time_ns + offset_ns;
+}
+
 // Measures a node's clock against ours. Round trips compare the hosts' uptimes, which never jump,
 // and each wall clock is tied to its uptime afresh. So a jump of ours counts at once, and one of
 // the node's with its next message.

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "absl/strings/str_cat.h"
+#include "common/ranktable/meshes.h"
 
 namespace coord {
 namespace {
@@ -13,73 +14,7 @@ constexpr size_t kMostSearched = 20;
 
 bool Is910A(const v1::Card& card) { return card.ascend().family() == v1::ASCEND_FAMILY_910A; }
 
-// On a 910A server, cards 0-3 and 4-7 are separate HCCS meshes.
-bool InOneMesh(const v1::Card& a, const v1::Card& b) { return a.index() / 4 == b.index() / 4; }
-
-struct Score {
-  int weakest = INT_MAX;
-  int sum = 0;
-  int pairs_on_one_numa_node = 0;
-  auto operator<=>(const Score&) const = default;
-};
-
-class Search {
- public:
-  Search(const v1::Topology& topology, CardList pool, size_t count)
-      : pool_(std::move(pool)),
-        count_(count),
-        one_mesh_(Is910A(*pool_[0]) && count < 8),
-        weights_(pool_.size(), std::vector<int>(pool_.size(), LinkWeight({}))) {
-    const auto position = [this](uint32_t index) -> size_t {
-      return std::ranges::find(pool_, index, &v1::Card::index) - pool_.begin();
-    };
-    for (const v1::Link& link : topology.links()) {
-      const size_t a = position(link.a());
-      const size_t b = position(link.b());
-      if (a < pool_.size() && b < pool_.size()) weights_[a][b] = LinkWeight(link);
-    }
-    Extend(0, {});
-  }
-
-  const CardList& best() const { return best_; }
-
- private:
-  void Extend(size_t from, const Score& score) {
-    if (best_score_ && score.weakest < best_score_->weakest) return;
-    if (chosen_.size() == count_) {
-      if (best_score_ && score <= *best_score_) return;
-      best_score_ = score;
-      best_.clear();
-      for (const size_t position : chosen_) best_.push_back(pool_[position]);
-      return;
-    }
-    for (size_t next = from; next + count_ - chosen_.size() <= pool_.size(); ++next) {
-      if (one_mesh_ && !chosen_.empty() && !InOneMesh(*pool_[chosen_[0]], *pool_[next])) return;
-      Score extended = score;
-      for (const size_t member : chosen_) {
-        extended.weakest = std::min(extended.weakest, weights_[member][next]);
-        extended.sum += weights_[member][next];
-        extended.pairs_on_one_numa_node += pool_[member]->numa() == pool_[next]->numa() ? 1 : 0;
-      }
-      chosen_.push_back(next);
-      Extend(next + 1, extended);
-      chosen_.pop_back();
-    }
-  }
-
-  const CardList pool_;
-  const size_t count_;
-  const bool one_mesh_;
-  std::vector<std::vector<int>> weights_;
-  std::vector<size_t> chosen_;
-  std::optional<Score> best_score_;
-  CardList best_;
-};
-
-}  // namespace
-
-bool HasGroupRules(const v1::Card& card) { return Is910A(card); }
-
+// How good a link is for collectives, roughly in proportion to its bandwidth.
 int LinkWeight(const v1::Link& link) {
   constexpr int kFabricLink = 100;
   constexpr uint32_t kMegabytesPerNvlink = 25'000;
@@ -109,6 +44,72 @@ int LinkWeight(const v1::Link& link) {
   }
 }
 
+struct Score {
+  int weakest = INT_MAX;
+  int sum = 0;
+  int pairs_on_one_numa_node = 0;
+  auto operator<=>(const Score&) const = default;
+};
+
+class Search {
+ public:
+  Search(const v1::Topology& topology, CardList pool, size_t count)
+      : pool_(std::move(pool)),
+        count_(count),
+        one_mesh_(Is910A(*pool_[0]) && count < ranktable::kCardsInBothMeshes),
+        weights_(pool_.size(), std::vector<int>(pool_.size(), LinkWeight({}))) {
+    const auto position = [this](uint32_t index) -> size_t {
+      return std::ranges::find(pool_, index, &v1::Card::index) - pool_.begin();
+    };
+    for (const v1::Link& link : topology.links()) {
+      const size_t a = position(link.a());
+      const size_t b = position(link.b());
+      if (a < pool_.size() && b < pool_.size()) weights_[a][b] = LinkWeight(link);
+    }
+    Extend(0, {});
+  }
+
+  const CardList& best() const { return best_; }
+
+ private:
+  void Extend(size_t from, const Score& score) {
+    if (best_score_ && score.weakest < best_score_->weakest) return;
+    if (chosen_.size() == count_) {
+      if (best_score_ && score <= *best_score_) return;
+      best_score_ = score;
+      best_.clear();
+      for (const size_t position : chosen_) best_.push_back(pool_[position]);
+      return;
+    }
+    for (size_t next = from; next + count_ - chosen_.size() <= pool_.size(); ++next) {
+      if (one_mesh_ && !chosen_.empty() &&
+          !ranktable::InOneMesh(pool_[chosen_[0]]->index(), pool_[next]->index()))
+        return;
+      Score extended = score;
+      for (const size_t member : chosen_) {
+        extended.weakest = std::min(extended.weakest, weights_[member][next]);
+        extended.sum += weights_[member][next];
+        extended.pairs_on_one_numa_node += pool_[member]->numa() == pool_[next]->numa() ? 1 : 0;
+      }
+      chosen_.push_back(next);
+      Extend(next + 1, extended);
+      chosen_.pop_back();
+    }
+  }
+
+  const CardList pool_;
+  const size_t count_;
+  const bool one_mesh_;
+  std::vector<std::vector<int>> weights_;
+  std::vector<size_t> chosen_;
+  std::optional<Score> best_score_;
+  CardList best_;
+};
+
+}  // namespace
+
+bool HasGroupRules(const v1::Card& card) { return Is910A(card); }
+
 absl::StatusOr<CardList> ChooseCards(const v1::Topology& topology, const CardList& free,
                                      size_t count) {
   if (count > free.size()) {
@@ -116,7 +117,7 @@ absl::StatusOr<CardList> ChooseCards(const v1::Topology& topology, const CardLis
   }
   if (count == 0) return CardList();
   const bool is_910a = Is910A(*free[0]);
-  if (is_910a && count != 1 && count != 2 && count != 4 && count != 8) {
+  if (is_910a && !ranktable::MeshesTake(count)) {
     return absl::FailedPreconditionError(
         absl::StrCat("a job takes 1, 2, 4 or 8 cards of a 910A server, not ", count));
   }

@@ -9,9 +9,6 @@ namespace coord {
 
 using CardList = std::vector<const v1::Card*>;  // Ascending by index.
 
-// How good a link is for collectives, roughly in proportion to its bandwidth.
-int LinkWeight(const v1::Link& link);
-
 // Whether some sets of cards like this one may not be used together.
 bool HasGroupRules(const v1::Card& card);
 

@@ -2,10 +2,28 @@
 
 #include <vector>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
 #include "common/text/display.h"
 
 namespace coord {
+
+std::string NodeView::DescribeState() const {
+  return "it is " +
+         absl::AsciiStrToLower(absl::StripPrefix(v1::NodeState_Name(node->state()), "NODE_STATE_"));
+}
+
+std::string NodeView::MissingLabel(
+    const google::protobuf::Map<std::string, std::string>& wanted) const {
+  const auto& labels = topology->labels();
+  // Sorted, so that the answer does not depend on the order of a hash table.
+  for (const auto& [key, value] :
+       std::map<std::string, std::string>(wanted.begin(), wanted.end())) {
+    if (!labels.contains(key) || labels.at(key) != value) return absl::StrCat(key, "=", value);
+  }
+  return "";
+}
 
 std::string NodeView::Obstacle(const v1::Card& card, Commands commands) const {
   if (const auto holder = holders.find(card.index()); holder != holders.end()) {

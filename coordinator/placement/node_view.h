@@ -23,6 +23,11 @@ struct NodeView {
 
   const std::string& name() const { return node->name(); }
 
+  // "it is lost".
+  std::string DescribeState() const;
+  // The first of `wanted` that it lacks, as "key=value"; empty if it has them all.
+  std::string MissingLabel(const google::protobuf::Map<std::string, std::string>& wanted) const;
+
   // Why `card` cannot be given to a job now, as in "card 3 ..."; empty if it can.
   std::string Obstacle(const v1::Card& card, Commands commands = Commands::kHidden) const;
 };

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/strip.h"
 #include "common/job/conventions.h"
 #include "common/text/display.h"
@@ -19,19 +18,10 @@ absl::Status CheckNode(const NodeView& view, const v1::JobSpec& spec) {
       !spec.no_cards() || !spec.labels().empty() ||
       (spec.bind() != v1::BIND_MODE_UNSPECIFIED && spec.bind() != v1::BIND_MODE_NONE);
   if (view.node->state() == v1::NODE_STATE_DISCOVERING && !needs_hardware) return absl::OkStatus();
-  if (view.node->state() != v1::NODE_STATE_READY) {
-    return absl::ResourceExhaustedError(
-        absl::StrCat("it is ", absl::AsciiStrToLower(absl::StripPrefix(
-                                   v1::NodeState_Name(view.node->state()), "NODE_STATE_"))));
-  }
-  const auto& labels = view.topology->labels();
-  // Sorted, so that the reason does not depend on the order of a hash table.
-  for (const auto& [key, value] :
-       std::map<std::string, std::string>(spec.labels().begin(), spec.labels().end())) {
-    if (!labels.contains(key) || labels.at(key) != value) {
-      return absl::FailedPreconditionError(absl::StrCat("it lacks the label ", key, "=", value));
-    }
-  }
+  if (view.node->state() != v1::NODE_STATE_READY)
+    return absl::ResourceExhaustedError(view.DescribeState());
+  if (const std::string label = view.MissingLabel(spec.labels()); !label.empty())
+    return absl::FailedPreconditionError("it lacks the label " + label);
   return absl::OkStatus();
 }
 

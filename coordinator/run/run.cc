@@ -13,9 +13,7 @@ constexpr size_t kOrderArenaBytes = size_t{64} << 10;
 JobMachine::Instant Now() { return std::chrono::steady_clock::now(); }
 
 void MoveToOurClock(v1::TaskStatus& status, int64_t offset_ns) {
-  const auto moved = [offset_ns](int64_t time_ns) {
-    return time_ns == 0 ? 0 : time_ns + offset_ns;
-  };
+  const auto moved = [offset_ns](int64_t time_ns) { return OnOurClock(time_ns, offset_ns); };
   for (v1::RankStatus& rank : *status.mutable_ranks()) {
     rank.set_stopped_ns(moved(rank.stopped_ns()));
     rank.set_ended_ns(moved(rank.ended_ns()));

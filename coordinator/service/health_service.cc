@@ -46,13 +46,11 @@ v1::NodeHealthReport Describe(const Fleet::Member& member, absl::Duration timeou
   node.set_state(member.node.state());
   node.set_cards(member.node.cards());
   if (const auto connection = GradeConnection(member, timeout)) *node.add_problems() = *connection;
-  const auto moved = [offset = member.clock_offset_ns()](int64_t time_ns) {
-    return time_ns == 0 ? 0 : time_ns + offset;
-  };
+  const int64_t offset_ns = member.clock_offset_ns();
   for (v1::HealthProblem problem : member.topology.health()) {
     if (problem.has_card()) problem.mutable_card()->set_node(member.name());
-    problem.set_first_seen_ns(moved(problem.first_seen_ns()));
-    problem.set_last_seen_ns(moved(problem.last_seen_ns()));
+    problem.set_first_seen_ns(OnOurClock(problem.first_seen_ns(), offset_ns));
+    problem.set_last_seen_ns(OnOurClock(problem.last_seen_ns(), offset_ns));
     *node.add_problems() = std::move(problem);
   }
   SortWorstFirst(*node.mutable_problems());
