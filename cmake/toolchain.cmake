@@ -10,7 +10,8 @@ if(CCACHE)
 endif()
 find_program(MOLD mold)
 if(MOLD AND COORD_STATIC)
-  add_link_options(-fuse-ld=mold)
+  # Code that runs at start-up stays together, and so takes fewer page faults.
+  add_link_options(-fuse-ld=mold LINKER:-z,keep-text-section-prefix)
 endif()
 
 # NDEBUG must agree with the packaged Protobuf and Abseil, whose inline code depends on it.

@@ -2,6 +2,8 @@
 
 #include <openssl/ssl.h>
 
+#include <mutex>
+
 namespace coord::rpc {
 namespace {
 
@@ -18,9 +20,12 @@ void OnNewConnection(void* connection, void*, CRYPTO_EX_DATA*, int, long, void*)
 }  // namespace
 
 void MakeOpenSslLean() {
-  // TLS gets its ciphers from the providers, and not from the old table of names.
-  OPENSSL_init_ssl(OPENSSL_INIT_NO_ADD_ALL_CIPHERS | OPENSSL_INIT_NO_ATEXIT, nullptr);
-  SSL_get_ex_new_index(0, nullptr, OnNewConnection, nullptr, nullptr);
+  static std::once_flag once;
+  std::call_once(once, [] {
+    // TLS gets its ciphers from the providers, and not from the old table of names.
+    OPENSSL_init_ssl(OPENSSL_INIT_NO_ADD_ALL_CIPHERS | OPENSSL_INIT_NO_ATEXIT, nullptr);
+    SSL_get_ex_new_index(0, nullptr, OnNewConnection, nullptr, nullptr);
+  });
 }
 
 }  // namespace coord::rpc

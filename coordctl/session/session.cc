@@ -2,6 +2,7 @@
 
 #include <chrono>
 
+#include "common/grpc/lean_openssl.h"
 #include "common/grpc/transport.h"
 #include "common/os/host.h"
 #include "common/os/process.h"
@@ -70,6 +71,7 @@ absl::Status Session::Persist(const Effort& effort) {
 
 absl::Status Session::Dial() {
   const bool first = std::exchange(channel_, nullptr) == nullptr;
+  rpc::MakeOpenSslLean();
   const absl::StatusOr<Validity> validity = ValidityOf(credentials_->own.certificate);
   RETURN_IF_ERROR(WithContext(validity.status(), path_));
   const absl::Time now = WallTime();
