@@ -364,6 +364,9 @@ class GrpcServer : public Server {
     builder_.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, kHandshakeTimeoutMs);
     builder_.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_IDLE_MS, kIdleConnectionMs);
     builder_.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
+    // Or a ping would follow each heartbeat and status, to measure the network. A stream's window
+    // then stays small too, and opens only for the message that is being read.
+    builder_.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
     builder_.SetResourceQuota(grpc::ResourceQuota().Resize(kBufferBytes));
   }
 
