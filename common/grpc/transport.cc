@@ -43,7 +43,7 @@ constexpr int kIdleConnectionMs = 60'000;
 constexpr size_t kBufferBytes = 4096 * kMiB;
 // Debian's gRPC searches a queue's unfinished operations whenever one ends, so a large cluster's
 // calls are spread over several. Each has a thread, and waking that costs more than a short search.
-constexpr size_t kCallsPerQueue = 4096;
+constexpr size_t kCallsPerQueue = 12'000;
 // How many new calls one turn of the loop can take.
 constexpr int kCallsAwaited = 64;
 
