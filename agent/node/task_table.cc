@@ -18,8 +18,6 @@ namespace {
 
 // The next spare executor waits until the task that took the last one has got going.
 constexpr absl::Duration kSpareDelay = absl::Milliseconds(250);
-// Or until the end of a task has been reported and acted on.
-constexpr absl::Duration kSpareDelayAfterEnd = absl::Milliseconds(50);
 
 // How soon after new output to look at the spool: before a flood could overshoot by much.
 absl::Duration PruneDelay(const TaskOptions& options) {
@@ -179,7 +177,7 @@ void TaskTable::Start(Entry& entry, v1::Task task, Fd upload) {
     started = entry.handle->Start(*std::exchange(spare_, nullptr), std::move(input),
                                   options_.cgroup_parent, std::move(upload), ports);
   }
-  ReadySpareWithin(kSpareDelay);
+  if (!options_.tethered && !spare_timer_.pending()) spare_timer_.Start(kSpareDelay);
   // A tethered agent may not live to see its timer, so some tidy up while their ranks start.
   if (options_.tethered && IsTurnToTidy(entry.handle->status().run_id())) Prune();
   if (!started.ok()) End(entry, started.message());
@@ -190,13 +188,6 @@ absl::Status TaskTable::ReadySpare() {
   spare_.reset();
   ASSIGN_OR_RETURN(spare_, SpareExecutor::Start(options_.spool, options_.tethered));
   return absl::OkStatus();
-}
-
-void TaskTable::ReadySpareWithin(absl::Duration delay) {
-  const auto due = std::chrono::steady_clock::now() + absl::ToChronoNanoseconds(delay);
-  if (options_.tethered || (spare_timer_.pending() && spare_due_ <= due)) return;
-  spare_due_ = due;
-  spare_timer_.Start(delay);
 }
 
 void TaskTable::End(Entry& entry, absl::string_view error) {
@@ -213,7 +204,6 @@ void TaskTable::OnNews(Entry& entry, bool status_changed) {
   if (status_changed && status.ended()) {
     LogInfo("run ", status.run_id(), " has ended", status.error().empty() ? "" : ": ",
             status.error());
-    ReadySpareWithin(kSpareDelayAfterEnd);
   }
   for (auto& [id, sender] : senders_) {
     if (sender.run_id() == status.run_id()) sender.Wake(status.ended());

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <chrono>
 #include <map>
 #include <memory>
 #include <optional>
@@ -66,7 +65,6 @@ class TaskTable {
   void DownloadAndStart(Entry& entry, v1::Task task);
   void Start(Entry& entry, v1::Task task, Fd upload);
   absl::Status ReadySpare();
-  void ReadySpareWithin(absl::Duration delay);
   void End(Entry& entry, absl::string_view error);
   void OnNews(Entry& entry, bool status_changed);
   void NoteFirstOutput(Entry& entry);
@@ -87,7 +85,6 @@ class TaskTable {
   OutputHolds holds_;
   Timer prune_timer_;
   std::unique_ptr<SpareExecutor> spare_;
-  std::chrono::steady_clock::time_point spare_due_;
   // If this fails, so does the next launch, which says why.
   Timer spare_timer_{loop_, [this] { ReadySpare().IgnoreError(); }};
 };
