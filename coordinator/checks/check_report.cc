@@ -123,7 +123,8 @@ class Reporter {
 
   // Sound hardware can be made to fail by what the caller has chosen. Empty: nothing was.
   std::string DoubtAboutTests(const diagnosis::Finding& found, const Subject& subject) const {
-    if (order_.is_callers()) return "tests with -e, -f or a command of your own only report";
+    if (order_.is_callers())
+      return "tests with -e, -f, --unset, --upload, --chdir or a command of your own only report";
     const v1::Sweep sweep = order_.SweepFor(subject.backend);
     const v1::Sweep usual = CheckOrder().SweepFor(subject.backend);
     if (sweep.max_bytes() > usual.max_bytes() || sweep.iterations() > usual.iterations())
