@@ -1,5 +1,7 @@
 #include "agent/agent_metrics.h"
 
+#include "common/text/enum_label.h"
+
 namespace coord::agent {
 
 void AddAgentMetrics(Metrics& metrics, const Agent& agent) {

@@ -5,13 +5,11 @@
 
 #include <vector>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
-#include "absl/strings/strip.h"
 #include "absl/time/time.h"
 #include "common/flags/flags.h"
 #include "common/os/file.h"
@@ -34,10 +32,6 @@ void Metrics::Add(double value, Labels labels) {
                     absl::StrReplaceAll(Printable(label), {{"\\", "\\\\"}, {"\"", "\\\""}}), "\"");
   }
   absl::StrAppendFormat(&text_, "%s %.15g\n", labels.size() == 0 ? "" : "}", value);
-}
-
-std::string EnumLabel(absl::string_view name, absl::string_view prefix) {
-  return absl::AsciiStrToLower(absl::StripPrefix(name, prefix));
 }
 
 void AddProcessMetrics(Metrics& metrics, int64_t started_ns, const std::string& state_directory) {

@@ -28,9 +28,6 @@ class Metrics {
   std::string text_;
 };
 
-// "timed_out" from "JOB_STATE_TIMED_OUT" and "JOB_STATE_".
-std::string EnumLabel(absl::string_view name, absl::string_view prefix);
-
 // What every daemon reports: its version, its use of the host, and the room on its disk.
 void AddProcessMetrics(Metrics& metrics, int64_t started_ns, const std::string& state_directory);
 

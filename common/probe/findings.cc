@@ -3,10 +3,9 @@
 #include <map>
 #include <vector>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
-#include "absl/strings/strip.h"
 #include "common/text/display.h"
+#include "common/text/enum_label.h"
 #include "common/text/index_list.h"
 
 namespace coord::probe {
@@ -34,13 +33,11 @@ std::string PlaceOf(const v1::Finding& finding) {
   return PlaceOf(places);
 }
 
-std::string NameOf(v1::Verdict verdict) {
-  return absl::AsciiStrToLower(absl::StripPrefix(v1::Verdict_Name(verdict), "VERDICT_"));
-}
+std::string NameOf(v1::Verdict verdict) { return EnumLabel(v1::Verdict_Name(verdict), "VERDICT_"); }
 
 std::string NameOf(v1::FindingKind kind) {
   if (kind == v1::FINDING_KIND_NODE) return "host";
-  return absl::AsciiStrToLower(absl::StripPrefix(v1::FindingKind_Name(kind), "FINDING_KIND_"));
+  return EnumLabel(v1::FindingKind_Name(kind), "FINDING_KIND_");
 }
 
 std::string Describe(const v1::Finding& finding) {

@@ -2,9 +2,8 @@
 
 #include <algorithm>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/strip.h"
 #include "common/os/file.h"
+#include "common/text/enum_label.h"
 #include "common/time/time.h"
 
 namespace coord::probe {
@@ -30,11 +29,11 @@ double BusFactor(v1::Collective collective, double ranks) {
 }  // namespace
 
 std::string NameOf(v1::Collective collective) {
-  return absl::AsciiStrToLower(absl::StripPrefix(v1::Collective_Name(collective), "COLLECTIVE_"));
+  return EnumLabel(v1::Collective_Name(collective), "COLLECTIVE_");
 }
 
 std::string NameOf(v1::ProbeBackend backend) {
-  return absl::AsciiStrToLower(absl::StripPrefix(v1::ProbeBackend_Name(backend), "PROBE_BACKEND_"));
+  return EnumLabel(v1::ProbeBackend_Name(backend), "PROBE_BACKEND_");
 }
 
 v1::ProbeBackend BackendFor(v1::Vendor vendor) {

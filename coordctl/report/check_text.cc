@@ -3,12 +3,11 @@
 #include <map>
 #include <vector>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
-#include "absl/strings/strip.h"
 #include "common/probe/findings.h"
 #include "common/probe/transcript.h"
 #include "common/text/display.h"
+#include "common/text/enum_label.h"
 #include "common/text/host_names.h"
 #include "common/text/index_list.h"
 #include "common/text/table.h"
@@ -97,8 +96,8 @@ std::string CheckText(const v1::CheckReport& report) {
   std::string text = absl::StrCat(
       report.findings().empty() ? "No findings" : Count(report.findings_size(), "finding"), ": ",
       Count(report.tests_run(), "test"), " in ", Count(report.rounds(), "round"), " at level ",
-      absl::AsciiStrToLower(absl::StripPrefix(v1::CheckLevel_Name(report.level()), "CHECK_LEVEL_")),
-      ", in ", FormatElapsed(absl::Seconds(report.seconds())), ".\n");
+      EnumLabel(v1::CheckLevel_Name(report.level()), "CHECK_LEVEL_"), ", in ",
+      FormatElapsed(absl::Seconds(report.seconds())), ".\n");
   if (!report.findings().empty()) text += "\n" + FindingTable(report);
   std::map<uint32_t, const v1::CheckTest*> tests;
   for (const v1::CheckTest& test : report.tests()) tests[test.id()] = &test;

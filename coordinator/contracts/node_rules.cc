@@ -1,8 +1,7 @@
 #include "coordinator/contracts/node_rules.h"
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/strip.h"
 #include "common/job/environment_rules.h"
+#include "common/text/enum_label.h"
 
 namespace coord {
 
@@ -16,9 +15,7 @@ void NodeRulesContract(TaskDraft& draft) {
   facts[fact::kNodeRank] = absl::StrCat(draft.node_index);
   facts[fact::kNodes] = absl::StrCat(draft.plan.nodes_size());
   facts[fact::kVendor] =
-      vendor == v1::VENDOR_UNKNOWN
-          ? "none"
-          : absl::AsciiStrToLower(absl::StripPrefix(v1::Vendor_Name(vendor), "VENDOR_"));
+      vendor == v1::VENDOR_UNKNOWN ? "none" : EnumLabel(v1::Vendor_Name(vendor), "VENDOR_");
   facts[fact::kWorldSize] = absl::StrCat(draft.plan.world_size());
 }
 

@@ -18,8 +18,8 @@ class OutputRelay {
   using Source = rpc::Stream<v1::NodeOutput, v1::SendOutputResponse>;
 
   struct Listener {
-    Intake* intake =
-        nullptr;  // Sets the pace, and must outlive the relay. Null: as fast as it comes.
+    // Sets the pace, and must outlive the relay. Null: as fast as it comes.
+    Intake* intake = nullptr;
     std::function<void(v1::OutputBatch)> output;
     std::function<void(const std::string&)> missing;  // Whose output cannot be read, and why.
     Callback finished;  // On a later turn of the loop than Seal(). Only this may destroy the relay.

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "common/log/log.h"
+#include "common/text/enum_label.h"
 #include "coordinator/job/job_machine.h"
 
 namespace coord {

@@ -2,16 +2,14 @@
 
 #include <vector>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/strip.h"
 #include "common/text/display.h"
+#include "common/text/enum_label.h"
 
 namespace coord {
 
 std::string NodeView::DescribeState() const {
-  return "it is " +
-         absl::AsciiStrToLower(absl::StripPrefix(v1::NodeState_Name(node->state()), "NODE_STATE_"));
+  return "it is " + EnumLabel(v1::NodeState_Name(node->state()), "NODE_STATE_");
 }
 
 std::string NodeView::MissingLabel(

@@ -1,9 +1,8 @@
 #include "coordinator/supervision/notification.h"
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/strip.h"
 #include "common/job/environment.h"
 #include "common/job/failure_text.h"
+#include "common/text/enum_label.h"
 #include "common/time/time.h"
 #include "coordinator/job/attempts.h"
 
@@ -53,10 +52,9 @@ Errand::Order OrderNotification(Fleet& fleet, const v1::Job& job,
   set("COORD_EXIT_CODE", job.exit_code());
   set("COORD_CAUSE", DescribeCause(cause));
   set("COORD_FAILED_NODE", cause.node());
-  set("COORD_BLAME",
-      cause.blame() == v1::BLAME_UNSPECIFIED
-          ? "unknown"
-          : absl::AsciiStrToLower(absl::StripPrefix(v1::Blame_Name(cause.blame()), "BLAME_")));
+  set("COORD_BLAME", cause.blame() == v1::BLAME_UNSPECIFIED
+                         ? "unknown"
+                         : EnumLabel(v1::Blame_Name(cause.blame()), "BLAME_"));
   set("COORD_WILL_RESTART", MayRestart(job) ? 1 : 0);
   return order;
 }
