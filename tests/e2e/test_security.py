@@ -148,8 +148,10 @@ def test_one_users_open_calls_are_limited_and_leave_the_others_theirs(cluster, a
     ann = cluster.user("ann", "--admin")
     with connect(cluster, credentials(ann.config)) as channel:
         follow = channel.unary_stream("/coord.v1.Cluster/Follow")
-        calls = [follow(request) for _ in range(4096)]
-        wait_until(lambda: "has 4096 calls open" in ann.run("jobs").err, "the next is refused")
+        calls = [follow(request) for _ in range(4096 + 1)]
+        refused = wait_until(lambda: [call for call in calls if call.done()], "one is refused")
+        assert "has 4096 calls open" in refused[0].details()
+        assert "has 4096 calls open" in ann.run("jobs").err
         cluster.ok("jobs")
         for call in calls:
             call.cancel()
