@@ -1,5 +1,7 @@
 #include "coordinator/fleet/intake.h"
 
+#include <utility>
+
 namespace coord {
 namespace {
 
@@ -22,8 +24,9 @@ void Intake::Turn::Await(size_t bytes) {
 }
 
 void Intake::Turn::LeaveWindow() {
-  if (in_window_ == intake_.window_) intake_.bytes_asked_for_ -= bytes_;
-  in_window_.reset();
+  if (std::exchange(in_window_, std::nullopt) != intake_.window_) return;
+  intake_.bytes_asked_for_ -= bytes_;
+  intake_.patience_.Cancel();  // The window is moving.
 }
 
 Intake::Intake(EventLoop& loop)
