@@ -106,7 +106,8 @@ std::vector<std::string> NodesAffected(const Fleet& fleet,
   absl::flat_hash_set<absl::string_view> cards;
   for (const v1::Exclusion& one : changed) {
     nodes.insert(one.node());
-    cards.insert({one.card().uuid(), one.card().serial()});
+    cards.insert(one.card().uuid());
+    cards.insert(one.card().serial());
   }
   cards.erase("");
   const auto is_changed = [&cards](const v1::Card& card) {
