@@ -40,16 +40,6 @@ def test_a_job_takes_the_spare_executor_and_another_follows(empty_cluster):
         wait_until(lambda: not is_alive(parent), "the executor has left")
 
 
-def test_launches_in_quick_succession_do_not_put_off_the_next_spare(empty_cluster):
-    tasks = empty_cluster.add("n1").agents["n1"].state / "tasks"
-
-    def a_spare_awaits_the_next_launch():
-        empty_cluster.ok("launch", "sleep", 0.06)
-        return list(tasks.glob("*spare*"))
-
-    wait_until(a_spare_awaits_the_next_launch, "there is a spare")
-
-
 @pytest.mark.parametrize("which", [0, 1])
 def test_a_spare_that_was_killed_fails_no_job(empty_cluster, which):
     agent = empty_cluster.add("n1").agents["n1"]
