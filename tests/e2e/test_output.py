@@ -117,8 +117,9 @@ def flood_on_cue(cluster, first_words=":"):
     return launch
 
 
-def await_pruning(cluster):
-    """Leaves output of a finished job in the spool, which goes when retention next acts."""
+def flood_until_pruning(cluster):
+    """Gives the cue. Output of a finished job, which it plants, goes when retention next acts."""
+    (cluster.directory / "go").touch()
     tasks = cluster.agents["n1"].state / "tasks"
     wait_until(
         lambda: any(int(log.suffix[1:]) > 1 << 20 for log in tasks.glob("1-*/rank-*")),
@@ -129,27 +130,28 @@ def await_pruning(cluster):
     wait_until(lambda: not (tasks / "0-old/rank-0.0").exists(), "retention has acted")
 
 
-def test_a_launch_loses_nothing_of_a_flood_that_follows_silence(empty_cluster, tmp):
-    launch = flood_on_cue(empty_cluster)
-    time.sleep(5)  # The silence: as long as a node waits for a first reader.
-    empty_cluster.coordd.process.send_signal(signal.SIGSTOP)
-    (tmp / "go").touch()
-    await_pruning(empty_cluster)
-    empty_cluster.coordd.process.send_signal(signal.SIGCONT)
+def assert_whole_flood(launch):
     result = finish(launch)
     assert "gap" not in result.err and result.out.count("\n") == 3_000_000
 
 
-def test_a_launch_loses_nothing_of_a_flood_while_coordd_restarts(empty_cluster, tmp):
+def test_a_launch_loses_nothing_of_a_flood_that_follows_silence(empty_cluster):
+    launch = flood_on_cue(empty_cluster)
+    time.sleep(5)  # The silence: as long as a node waits for a first reader.
+    empty_cluster.coordd.process.send_signal(signal.SIGSTOP)
+    flood_until_pruning(empty_cluster)
+    empty_cluster.coordd.process.send_signal(signal.SIGCONT)
+    assert_whole_flood(launch)
+
+
+def test_a_launch_loses_nothing_of_a_flood_while_coordd_restarts(empty_cluster):
     launch = flood_on_cue(empty_cluster, "echo first")
     assert launch.stdout.readline() == b"first\n"
     empty_cluster.coordd.kill()
     empty_cluster.agents["n1"].await_log("the agent keeps trying")
-    (tmp / "go").touch()
-    await_pruning(empty_cluster)
+    flood_until_pruning(empty_cluster)
     empty_cluster.coordd.start()
-    result = finish(launch)
-    assert "gap" not in result.err and result.out.count("\n") == 3_000_000
+    assert_whole_flood(launch)
 
 
 def test_ranks_do_not_wait_for_ever_for_a_reader_that_is_cut_off(empty_cluster, tmp):
