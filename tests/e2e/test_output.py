@@ -7,6 +7,7 @@ import subprocess
 import time
 
 from harness.cluster import Cluster, finish
+from harness.files import find
 from harness.processes import PYTHON, peak_memory_mib, wait_until
 
 # Numbered lines of about a kilobyte.
@@ -98,9 +99,7 @@ def test_a_launch_loses_nothing_even_past_the_log_limit(empty_cluster):
     launch = cluster.start("launch", "--ranks-per-node", 2, *flood(50_000))
     # The first segment goes only once retention has had to act.
     tasks = cluster.agents["n1"].state / "tasks"
-    wait_until(
-        lambda: list(tasks.glob("*/rank-*")) and not list(tasks.glob("*/rank-0.0")), "it prunes"
-    )
+    wait_until(lambda: find(tasks, "*/rank-*") and not find(tasks, "*/rank-0.0"), "it prunes")
     assert count_numbered_lines(launch.stdout) == [50_000] * 2
     result = finish(launch)
     assert result.code == 0 and "gap" not in result.err
@@ -122,7 +121,7 @@ def flood_until_pruning(cluster):
     (cluster.directory / "go").touch()
     tasks = cluster.agents["n1"].state / "tasks"
     wait_until(
-        lambda: any(int(log.suffix[1:]) > 1 << 20 for log in tasks.glob("1-*/rank-*")),
+        lambda: any(int(log.suffix[1:]) > 1 << 20 for log in find(tasks, "1-*/rank-*")),
         "the flood is past the limit",
     )
     (tasks / "0-old").mkdir()

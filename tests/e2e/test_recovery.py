@@ -8,6 +8,7 @@ import pytest
 from harness.cards import Cards
 from harness.cluster import Cluster, finish
 from harness.faults import cut_power
+from harness.files import find
 from harness.processes import PYTHON, ROOT, is_alive, wait_until
 from harness.rank_tables import save_table
 
@@ -161,7 +162,7 @@ def test_a_job_is_listed_once_while_its_cards_are_tested(empty_cluster, cards):
     cards.set("cards=4 stuck=0-3")
     job = empty_cluster.detach("--preflight", "true")
     tasks = empty_cluster.agents["n1"].state / "tasks"
-    wait_until(lambda: len(list(tasks.glob("*/rank-1.*"))) >= 2, "two pairs hang")
+    wait_until(lambda: len(find(tasks, "*/rank-1.*")) >= 2, "two pairs hang")
     assert empty_cluster.json("nodes")["nodes"][0]["jobs"] == [str(job)]
 
 

@@ -6,6 +6,7 @@ import subprocess
 from contextlib import suppress
 from pathlib import Path
 
+from .files import contents, find
 from .hosts import Loopback
 from .processes import BIN, clean_environment, wait_until
 
@@ -146,8 +147,8 @@ class Daemon:
             assert self.await_exit() in (0, -signal.SIGTERM), self.log
         assert self.process.returncode in (0, 2, -signal.SIGTERM, -signal.SIGKILL), self.log
         assert not SANITIZER_REPORT.search(self.log), self.log
-        for log in self.state.glob("tasks/*/executor.log"):
-            assert log.read_text() == ""
+        logs = contents(find(self.state, "tasks/*/executor.log"))
+        assert not any(logs.values()), logs
 
 
 class Cluster(Client):
@@ -224,11 +225,11 @@ class Cluster(Client):
             except AssertionError as failure:
                 failures.append(failure)
             # Jobs outlive their agent, and no test's should outlive the test.
-            for orders in daemon.state.glob("tasks/*/orders"):
-                with orders.open("r+b", buffering=0) as fifo:
+            for orders in find(daemon.state, "tasks/*/orders"):
+                with suppress(FileNotFoundError), orders.open("r+b", buffering=0) as fifo:
                     fifo.write(b"K")
             # Nor should the cgroup of an executor that was killed along with its agent.
-            for note in daemon.state.glob("tasks/*/cgroup"):
+            for note in find(daemon.state, "tasks/*/cgroup"):
                 with suppress(OSError):
                     Path(note.read_text().strip()).rmdir()
         assert not failures, "\n".join(map(str, failures))
