@@ -1,4 +1,4 @@
 coord_library(common_grpc
-  SOURCES lean_openssl.cc steady_waits.cc transport.cc
+  SOURCES client.cc completions.cc lean_openssl.cc server.cc steady_waits.cc
   DEPS common_rpc deps::grpc)
 target_link_options(common_grpc INTERFACE LINKER:--wrap=syscall,--undefined=__wrap_syscall)
