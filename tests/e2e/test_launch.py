@@ -3,6 +3,7 @@ import json
 import os
 import re
 import socket
+from contextlib import suppress
 
 import pytest
 
@@ -21,9 +22,10 @@ def test_runs_with_no_daemon_and_no_configuration(local):
 def test_opens_no_listener_without_a_cluster(local, pids):
     launch = local.start("launch", "--", "sh", "-c", f"touch {pids}/$$; exec sleep 300")
     read_pids(pids, 1)
-    held = {
-        os.readlink(f"/proc/{launch.pid}/fd/{fd}") for fd in os.listdir(f"/proc/{launch.pid}/fd")
-    }
+    held = set()
+    for fd in os.listdir(f"/proc/{launch.pid}/fd"):
+        with suppress(FileNotFoundError):
+            held.add(os.readlink(f"/proc/{launch.pid}/fd/{fd}"))
     rows = [line.split() for name in ("tcp", "tcp6") for line in open(f"/proc/net/{name}")]
     assert any(target.startswith("socket:") for target in held)
     assert not held & {f"socket:[{row[9]}]" for row in rows if row[3] == "0A"}

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from harness.cluster import Cluster, finish
+from harness.files import find
 from harness.mpi import COMPILERS, build_sum
 from harness.processes import BIN, PYTHON, is_alive, parent_of, read_pids, status_field, wait_until
 
@@ -28,7 +29,7 @@ def program(request, tmp):
 def no_files_are_left(tmp):
     before = set(os.listdir("/dev/shm"))
     yield
-    ours = ["mpich_shm", *(task.name for task in tmp.glob("**/tasks/*"))]
+    ours = ["mpich_shm", *(task.name for task in find(tmp, "**/tasks/*"))]
     added = set(os.listdir("/dev/shm")) - before
     assert [name for name in added if any(part in name for part in ours)] == []
     assert list(tmp.glob("work/*")) == []

@@ -5,12 +5,14 @@ import shutil
 import subprocess
 import sys
 import threading
+from contextlib import suppress
 
 import grpc
 import pytest
 import yaml
 
 from harness.cluster import Cluster
+from harness.files import contents, find
 from harness.processes import (
     BIN,
     ROOT,
@@ -215,11 +217,7 @@ def test_inherited_values_are_never_shown_and_are_erased(either, pids, tmp):
     secret = "s3cr3t-" + tmp.name
 
     def files_holding_it():
-        return [
-            path
-            for path in tmp.rglob("*")
-            if path.is_file() and secret.encode() in path.read_bytes()
-        ]
+        return [path for path, data in contents(find(tmp)).items() if secret.encode() in data]
 
     script = f'[ "$TOKEN" ] && [ "$PASSED" ] && touch {pids}/$$ && exec sleep 300'
     either.start(
@@ -245,9 +243,12 @@ def test_inherited_values_are_never_shown_and_are_erased(either, pids, tmp):
 def test_credentials_the_store_and_logs_are_private(either, tmp):
     either.ok("launch", "echo", "hello", umask=0)
     roots = [path for path in (tmp / "home", tmp / "coordd", tmp / "n1") if path.exists()]
-    paths = roots + [path for root in roots for path in root.rglob("*")]
-    assert {"coord.db", "rank-0.0"} <= {path.name for path in paths}
-    assert [path for path in paths if path.stat().st_mode & 0o077] == []
+    modes = {}
+    for path in roots + [path for root in roots for path in find(root)]:
+        with suppress(FileNotFoundError):
+            modes[path] = path.stat().st_mode
+    assert {"coord.db", "rank-0.0"} <= {path.name for path in modes}
+    assert [path for path, mode in modes.items() if mode & 0o077] == []
 
 
 @pytest.mark.root

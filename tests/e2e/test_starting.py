@@ -3,18 +3,18 @@ import fcntl
 import os
 import shutil
 import signal
-from pathlib import Path
 
 import pytest
 
 from harness.cluster import finish
+from harness.files import contents, find
 from harness.hosts import After, Loopback
-from harness.processes import BIN, is_alive, read_pids, wait_until
+from harness.processes import BIN, is_alive, read_pids, status_field, wait_until
 
 
 def children(pid):
-    found = Path(f"/proc/{pid}/task").glob("*/children")
-    return [int(child) for path in found for child in path.read_text().split()]
+    listings = contents(find(f"/proc/{pid}/task", "*/children"))
+    return [int(child) for listing in listings.values() for child in listing.split()]
 
 
 def await_spare(agent):
@@ -22,7 +22,7 @@ def await_spare(agent):
 
     def spare():
         for child in children(agent.process.pid):
-            if is_alive(child) and Path(f"/proc/{child}/comm").read_text() == "coord-executor\n":
+            if is_alive(child) and status_field(child, "Name") == "coord-executor":
                 return children(child) and [child, *children(child)]
 
     return wait_until(spare, "the agent has a spare executor")

@@ -10,6 +10,7 @@ import pytest
 
 from harness.cards import Cards
 from harness.cluster import finish
+from harness.files import contents, find
 from harness.processes import BIN, is_alive, parent_of, read_pids, wait_until
 
 CPU = ["--cards", "none"]
@@ -67,11 +68,8 @@ def test_nothing_is_left_however_the_job_ends(bare_hosts, pids):
 
 def test_a_broken_ssh_connection_ends_the_job(over_ssh, pids):
     launcher, _ = start_sleepers(over_ssh, pids, *CPU)
-    ssh = next(
-        pid
-        for pid in over_ssh.strays()
-        if b"\0h2\0" in Path(f"/proc/{pid}/cmdline").read_bytes() and pid != launcher.pid
-    )
+    commands = contents(Path(f"/proc/{pid}/cmdline") for pid in over_ssh.strays())
+    ssh = next(int(path.parent.name) for path, words in commands.items() if b"\0h2\0" in words)
     os.kill(ssh, signal.SIGKILL)
     result = finish(launcher)
     assert result.code == 125 and "node h2" in result.cause
@@ -90,10 +88,10 @@ def test_credentials_are_in_no_process_list_environment_or_file(bare_hosts, pids
     places = [
         Path(f"/proc/{p}/{name}") for p in bare_hosts.strays() for name in ("cmdline", "environ")
     ]
-    places += [*bare_hosts.files(), *tmp.rglob("*")]
-    contents = [p.read_bytes() for p in places if p.is_file() and p.stem != copy.name]
-    assert sum(b"--tethered" in content for content in contents) >= 4
-    assert not [secret for secret in secrets for content in contents if secret in content]
+    places += [*bare_hosts.files(), *find(tmp)]
+    seen = contents(place for place in places if place.stem != copy.name).values()
+    assert sum(b"--tethered" in content for content in seen) >= 4
+    assert not [secret for secret in secrets for content in seen if secret in content]
     launcher.terminate()
     assert finish(launcher).code == 143
 
