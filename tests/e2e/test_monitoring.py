@@ -93,7 +93,7 @@ def test_metrics_follow_the_cluster_and_forget_finished_jobs(watched, tmp):
 def test_an_agent_is_alive_without_its_coordinator_but_not_ready(watched):
     assert get(watched.coordd, "/readyz") == (200, "ok\n")
     joined = watched.add("n1", *ANY_PORT).agents["n1"]
-    assert get(joined, "/readyz") == (200, "ok\n")
+    wait_until(lambda: get(joined, "/readyz") == (200, "ok\n"), "n1 has had its welcome")
     watched.coordd.kill()
     newcomer = watched.start_agent("n2", "--name", "n2", *ANY_PORT)
     wait_until(lambda: get(joined, "/readyz")[0] == 503, "n1 is not ready")

@@ -247,12 +247,14 @@ def test_a_fence_rides_out_a_restart(cluster, tmp, restarted):
 ask("barrier_in")
 ask(f"put key={rank} value=from-{rank}")
 if rank == 1:
+    open("passed1", "w")
     await_file("go")
 open(f"entered{rank}", "w")
 ask("barrier_in")
 print(ask(f"get key={1 - rank}")["value"])
 """
     launch = cluster.start(*client(script))
+    wait_until((tmp / "passed1").exists, "rank 1 is through the first fence")
     wait_until((tmp / "entered0").exists, "rank 0 enters the second fence")
     daemons = [cluster.agents.get(name, cluster.coordd) for name in restarted.split()]
     for daemon in daemons:

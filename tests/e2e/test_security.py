@@ -94,6 +94,7 @@ def test_a_revoked_credential_stops_working_on_an_open_connection(empty_cluster)
         assert outcome(jobs) == "OK"
         states = []
         channel.subscribe(states.append)
+        wait_until(lambda: states, "the connection is being watched")
         empty_cluster.ok("user", "revoke", "ann")
         assert outcome(jobs).startswith("PERMISSION_DENIED: the credential of ann was revoked")
         assert set(states) == {grpc.ChannelConnectivity.READY}

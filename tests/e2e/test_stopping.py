@@ -91,7 +91,7 @@ def test_ctrl_c_works_while_the_reader_is_stuck(either, pids):
 
 def test_the_grace_period_lets_a_checkpoint_finish(either, pids):
     script = f"""trap 'until [ -e go ]; do sleep 0.01; done; echo saved; exit' TERM
-        touch {pids}/$$; sleep 300 & wait"""
+        (touch {pids}/$$; exec sleep 300) & wait"""
     launch = either.start("launch", "--grace", "1h", "sh", "-c", script)
     read_pids(pids, 1)
     stop = either.start("stop", 1)
@@ -196,12 +196,14 @@ def test_a_spared_rank_that_does_not_end_is_killed_last(local):
 
 
 def test_background_work_that_is_cut_short_is_pointed_out(local):
-    assert "left running was stopped (sleep)" in local.ok("launch", "sh", "-c", "sleep 300 &").err
+    script = "sleep 300 & until grep -qx sleep /proc/$!/comm; do sleep 0.01; done"
+    assert "left running was stopped (sleep)" in local.ok("launch", "sh", "-c", script).err
 
 
 def test_a_suspended_launch_does_not_hang_other_commands(local, pids):
     launch = local.start("launch", "sh", "-c", f"touch {pids}/$$; exec sleep 300")
     read_pids(pids, 1)
+    local.await_state(1, "RUNNING")  # Until that is stored, it may hold the history's lock.
     launch.send_signal(signal.SIGSTOP)
     result = local.run("status", 1)
     assert result.code == 2 and "is it suspended?" in result.err

@@ -64,7 +64,7 @@ def test_two_users_cannot_stop_read_or_become_each_other(empty_cluster, pids, tm
             result = user.run(*words, job)
             assert result.code != 0 and f"job {job} belongs to {other}" in result.err
             assert result.out == ""
-        assert f"output-of-{name}" in user.ok("logs", jobs[name]).out
+        wait_until(lambda: f"output-of-{name}" in user.ok("logs", jobs[name]).out, "it has written")
         status = user.json("status", job)
         assert status["user"] == other and status["plan"]["nodes"][0]["name"] == "n1"
         assert f"-of-{other}" not in str(status) + str(user.json("jobs")) + user.ok("jobs").out

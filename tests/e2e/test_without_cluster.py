@@ -80,6 +80,7 @@ def test_credentials_are_in_no_process_list_environment_or_file(bare_hosts, pids
     copy = tmp / "input"
     spy = bare_hosts.wrap_agent(f'exec "$AGENT" "$@" < <(exec tee {copy}.$(hostname))')
     launcher, _ = start_sleepers(bare_hosts, pids, *CPU, *spy)
+    wait_until(lambda: copy.with_suffix(".h1").read_bytes().endswith(b"\n"), "the copy is whole")
     line = copy.with_suffix(".h1").read_bytes()
     decoded = base64.b64decode(line)
     key = re.search(rb"PRIVATE KEY-----\n\S+\n(\S+)", decoded)
