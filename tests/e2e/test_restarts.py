@@ -86,11 +86,20 @@ def test_silence_does_not_stop_a_job(tmp, pids):
 
 
 def test_a_node_that_never_starts_its_part_fails_the_job(tmp, pids):
+    # A node that fell silent before the launch might be lost by then, and get no part.
+    (tmp / "hold.sh").write_text('[ "$COORD_NODE" = n1 ] || sleep 300')
+    (tmp / "job.yaml").write_text("setup: hold.sh")
     with Cluster(tmp, "--node-timeout", "2s") as cluster:
-        cluster.add("n1 n2").agents["n2"].process.send_signal(signal.SIGSTOP)
-        result = cluster.run("launch", "--nodes", 2, *sleeper(pids))
+        agent = cluster.add("n1 n2").agents["n2"]
+        launch = cluster.start("launch", "-f", "job.yaml", "--nodes", 2, *sleeper(pids))
+        [rank] = read_pids(pids, 1)
+        agent.await_log("starting run")
+        agent.process.send_signal(signal.SIGSTOP)
+        result = finish(launch)
         assert result.code == 125 and "1 node went silent: n2" in result.cause
-        assert not any(map(is_alive, read_pids(pids, 1)))
+        assert not is_alive(rank)
+        agent.process.send_signal(signal.SIGCONT)
+        agent.await_log("has ended")
 
 
 def test_two_coordinators_share_neither_a_directory_nor_a_port(empty_cluster, tmp):

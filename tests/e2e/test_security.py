@@ -12,6 +12,7 @@ import pytest
 import yaml
 
 from harness.cluster import Cluster
+from harness.faults import Clock
 from harness.files import contents, find
 from harness.processes import (
     BIN,
@@ -100,12 +101,17 @@ def test_a_revoked_credential_stops_working_on_an_open_connection(empty_cluster)
         assert set(states) == {grpc.ChannelConnectivity.READY}
 
 
-def test_a_certificate_expires_on_an_open_connection(empty_cluster):
-    user = empty_cluster.user("ann", "--expires", "4s")
+def test_a_certificate_expires_on_an_open_connection(empty_cluster, tmp):
+    user, clock = empty_cluster.user("ann", "--expires", "1h"), Clock(tmp / "clock")
+    empty_cluster.coordd.kill()
+    empty_cluster.coordd.env = clock.env
+    empty_cluster.coordd.start()
+    wait_until(lambda: empty_cluster.run("nodes").code == 0, "coordd is back")
     with connect(empty_cluster, credentials(user.config)) as channel:
         jobs = channel.unary_unary("/coord.v1.Cluster/ListJobs")
         assert outcome(jobs) == "OK"
-        wait_until(lambda: "ann expired at" in outcome(jobs), "the call is refused")
+        clock.shift(2 * 3600)
+        assert "ann expired at" in outcome(jobs)
 
 
 def test_a_certificate_is_renewed_only_for_its_own_key(empty_cluster, api):

@@ -114,6 +114,8 @@ def test_a_node_that_goes_silent_is_not_waited_for_long(tmp):
 
 def test_other_jobs_traces_are_left_out(cluster, tmp):
     write_ranks(tmp / "traces/earlier", [0])
+    # Files' dates are coarse, and a job can start within their margin.
+    os.utime(tmp / "traces/earlier/0.json", (time.time() - 1,) * 2)
     write_ranks(tmp / "traces/long-ago", [0])
     os.utime(tmp / "traces/long-ago/0.json", (0, 0))
     job = running(cluster)
