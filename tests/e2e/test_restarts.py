@@ -51,15 +51,16 @@ def test_a_restarted_agent_can_stop_what_the_last_one_started(cluster, pids):
     assert not is_alive(rank)
 
 
-def test_an_acknowledged_job_starts_once_though_its_order_was_lost(cluster, tmp):
-    cluster.agents["n1"].process.send_signal(signal.SIGSTOP)
+def test_an_acknowledged_job_starts_once_though_its_order_was_lost(four_hosts, tmp):
+    cluster = four_hosts  # On one host, the second agent could reserve the first one's port.
+    cluster.agents["h1"].process.send_signal(signal.SIGSTOP)
     job = cluster.detach(
-        "--nodes", 2, "sh", "-c", "echo $RANK $SECRET >> starts", env={"SECRET": "s"}
+        "--hosts", "h1,h2", "sh", "-c", "echo $RANK $SECRET >> starts", env={"SECRET": "s"}
     )
-    cluster.agents["n1"].kill()
+    cluster.agents["h1"].kill()
     cluster.coordd.kill()
     cluster.coordd.start()
-    cluster.agents["n1"].start()
+    cluster.agents["h1"].start()
     cluster.coordd.await_log("job 1 has ended")
     cluster.ok("wait", job)
     assert sorted((tmp / "starts").read_text().splitlines()) == ["0 s", "1 s"]
