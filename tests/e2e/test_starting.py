@@ -110,7 +110,9 @@ def test_a_job_that_is_stuck_starting_its_first_rank_can_be_stopped(cluster, tmp
     status = cluster.json("status", job)
     assert (status["state"], status["exit_code"]) == ("JOB_STATE_STOPPED", 143)
     ranks = status["tasks"][0]["ranks"]
-    assert [rank["signal"] for rank in ranks] == [signal.SIGTERM, 0, 0, signal.SIGTERM]
+    # The first rank's death may let the next begin before their starter, the last, has its TERM.
+    assert len(ranks) == 4 and ranks[0]["pid"] and ranks[-1]["pid"]
+    assert all(rank["signal"] == (signal.SIGTERM if rank["pid"] else 0) for rank in ranks)
     assert not any(is_alive(rank["pid"]) for rank in ranks)
 
 
