@@ -96,7 +96,10 @@ def test_sixteen_cards_take_few_lines_and_fit_a_laptop(browser, show, make, coun
     middle = "[e.dataset.card, e.getBoundingClientRect().x + e.getBoundingClientRect().width / 2]"
     cards = dict(browser.each(".card", middle))
     assert len(cards) == 16
-    assert all(abs(x - cards[index]) <= 1 for index, x in browser.each(".rail circle", middle))
+    # Lines that bring a scroll bar move the cards, and follow them in the next frame.
+    browser.wait(
+        lambda: all(abs(x - cards[index]) <= 1 for index, x in browser.each(".rail circle", middle))
+    )
 
 
 def test_cards_and_nics_sit_in_their_numa_node(browser, show):
