@@ -7,7 +7,7 @@ from pathlib import Path
 
 from harness.cards import Cards
 from harness.cluster import Cluster
-from harness.processes import status_field
+from harness.processes import children_of, status_field
 
 HOSTS = {
     "no cards": None,
@@ -19,11 +19,7 @@ SETTLING_SECONDS = 5
 
 
 def with_descendants(pid: int) -> list[int]:
-    lists = [path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/children")]
-    return [
-        pid,
-        *(one for child in " ".join(lists).split() for one in with_descendants(int(child))),
-    ]
+    return [pid, *(one for child in children_of(pid) for one in with_descendants(child))]
 
 
 def cpu_seconds(pid: int) -> float:

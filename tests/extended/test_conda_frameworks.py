@@ -3,7 +3,8 @@ import os
 
 import pytest
 
-from harness.processes import PATH
+from harness.processes import PATH, wait_until
+from harness.spare import leftovers
 
 JAX = """
 import jax, jax.numpy as jnp
@@ -75,4 +76,5 @@ def test_ray_has_every_node_before_its_one_driver_starts(four_hosts, network, tm
     ]
     result = four_hosts.ok(*launch, "python3", "-c", RAY, env=activated)
     assert result.by_rank() == {0: [f"3 {2 + 3 + 4}"]}
-    assert all(host.pids() == [four_hosts.agents[host.name].process.pid] for host in network.hosts)
+    assert leftovers(network.hosts) <= {"coord-executor"}  # It exits after it has reported the end.
+    wait_until(lambda: not leftovers(network.hosts), "the job's executors have gone")

@@ -16,16 +16,8 @@ from harness.cards import Cards
 from harness.cluster import Client, finish
 from harness.hosts import Network
 from harness.kubelet import Kubelet, claim, devices, pod
-from harness.kubernetes import (
-    CHART,
-    TOOLS,
-    ControlPlane,
-    Node,
-    Pod,
-    children_of,
-    install_ascend_driver,
-)
-from harness.processes import PATH, status_field, wait_until
+from harness.kubernetes import CHART, TOOLS, ControlPlane, Node, Pod, install_ascend_driver
+from harness.processes import PATH, children_of, name_of, wait_until
 
 pytestmark = pytest.mark.root
 
@@ -369,9 +361,7 @@ def test_a_job_outlives_an_upgrade_the_coordinators_pod_and_a_crash_of_its_agent
     site.coordinator.stop()
     wait_until(lambda: agent.probe("readiness") == 503, "the agent is not ready")
     assert agent.probe("liveness") == 200
-    [process] = [
-        p for p in children_of(agent.first_process) if status_field(p, "Name") == "coord-agent"
-    ]
+    [process] = [p for p in children_of(agent.first_process) if name_of(p) == "coord-agent"]
     os.kill(process, signal.SIGKILL)
     agent.await_log("the agent died of signal 9")
     wait_until(

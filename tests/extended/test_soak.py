@@ -5,6 +5,7 @@ import subprocess
 import pytest
 
 from harness.processes import BIN, clean_environment, status_field, wait_until
+from harness.spare import await_spare
 
 # The first are not judged: history fills up over a thousand jobs, and SQLite's cache with it.
 WARM_UP = 2000
@@ -35,6 +36,7 @@ def test_memory_descriptors_and_disk_stay_flat(empty_cluster):
         assert (result.returncode, result.stdout) == (code, b"[0] %d\n" % job), result.stderr
         if job % WARM_UP == 0:
             wait_until(lambda: len(os.listdir(daemons[1].state / "tasks")) <= 1010, "it has pruned")
+            await_spare(daemons[1])  # It costs the agent three descriptors.
             samples[job] = [usage(daemon) for daemon in daemons]
             print(job, "jobs: coordd", samples[job][0], "coord-agent", samples[job][1])
     for before, after in zip(samples[WARM_UP], samples[JOBS]):

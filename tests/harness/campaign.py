@@ -9,12 +9,12 @@ import signal
 import time
 from collections import Counter
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from .cards import Cards
 from .cluster import Cluster, finish
 from .faults import Clock, SmallDisk, cut_power
-from .processes import is_alive, wait_until
+from .processes import wait_until
+from .spare import leftovers
 
 CARDS = 8
 GENTLE = ["kill coordd", "kill agent", "partition", "freeze agent", "clock jump"]
@@ -218,12 +218,7 @@ class Campaign:
         assert set(printed) <= set(logged), job
 
     def _audit_hosts(self, drained):
-        def strays():
-            found = set()
-            for host in self.network.hosts:
-                names = Counter(name_of(pid) for pid in host.pids() if is_alive(pid))
-                found |= set(names - Counter({"coord-executor": 2}))  # The spare.
-            return found - {"coord-agent", "coord-discover", None}
+        hosts = self.network.hosts
 
         def cards_not_free():
             return [
@@ -234,14 +229,7 @@ class Campaign:
             ]
 
         try:
-            wait_until(lambda: not strays(), "no process is left")
+            wait_until(lambda: not leftovers(hosts), "no process is left")
             wait_until(lambda: cards_not_free() == [(*drained, "", True)], "the cards are free")
         except AssertionError as error:
-            raise AssertionError(f"{error}: {strays()} {cards_not_free()}") from None
-
-
-def name_of(pid):
-    try:
-        return Path(f"/proc/{pid}/comm").read_text().strip()
-    except OSError:
-        return None
+            raise AssertionError(f"{error}: {leftovers(hosts)} {cards_not_free()}") from None

@@ -15,7 +15,7 @@ import subprocess
 from pathlib import Path
 
 from .cluster import decoded
-from .processes import BIN, BUILD, PATH, ROOT, clean_environment, wait_until
+from .processes import BIN, BUILD, PATH, ROOT, children_of, clean_environment, wait_until
 
 TOOLS = Path(os.environ.get("COORD_PREFIX", "")) / "bin"
 CHART = ROOT / "deploy/kubernetes/chart"
@@ -324,10 +324,6 @@ class Pod:
                 stdout=log,
                 stderr=log,
             )
-
-
-def children_of(pid):
-    return [int(child) for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
 
 
 def install_ascend_driver(node):

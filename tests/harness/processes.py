@@ -3,6 +3,8 @@ import os
 import time
 from pathlib import Path
 
+from .files import contents, find
+
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("COORD_BUILD", ROOT / "build"))
 BIN = BUILD / "bin"
@@ -38,8 +40,17 @@ def is_alive(pid):
     return (status_field(pid, "State") or "Z")[0] not in "ZX"
 
 
+def name_of(pid):
+    return status_field(pid, "Name")
+
+
 def parent_of(pid):
     return int(status_field(pid, "PPid"))
+
+
+def children_of(pid):
+    lists = contents(find(f"/proc/{pid}/task", "*/children")).values()
+    return [int(child) for listed in lists for child in listed.split()]
 
 
 def peak_memory_mib(pid):
