@@ -1,5 +1,4 @@
 import os
-import shutil
 import signal
 import tempfile
 from contextlib import closing
@@ -9,7 +8,9 @@ import pytest
 
 from harness.bare_hosts import SlurmAllocation, SshHosts
 from harness.cluster import Client, Cluster
+from harness.files import try_to_remove
 from harness.hosts import Network
+from harness.processes import wait_until
 
 
 def pytest_configure():
@@ -37,7 +38,8 @@ def tmp():
     path = Path(tempfile.mkdtemp(prefix="coord-e2e-"))
     path.chmod(0o755)
     yield path
-    shutil.rmtree(path)
+    # The executors of jobs that have just been killed may still be tidying up in there.
+    wait_until(lambda: try_to_remove(path), f"{path} is gone")
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ import subprocess
 from pathlib import Path
 
 from .cluster import Client
+from .files import find
 from .peers import start_slurm, start_ssh
 from .processes import BIN, clean_environment, wait_until
 
@@ -27,7 +28,7 @@ class BareHosts(Client):
 
     def files(self):
         roots = [Path(f"/proc/{host.pid}/root/var/tmp") for host in self.network.hosts]
-        return [path for root in roots for path in root.rglob("*")]
+        return [path for root in roots for path in find(root)]
 
     def await_clean(self, seconds=60):
         wait_until(lambda: not self.strays(), "no process is left", seconds)

@@ -1,5 +1,7 @@
 """Looking into directories that running programs change meanwhile."""
+import errno
 import glob
+import shutil
 from pathlib import Path
 
 
@@ -19,3 +21,13 @@ def contents(paths):
         except (FileNotFoundError, ProcessLookupError):
             continue
     return found
+
+
+def try_to_remove(directory):
+    """Returns whether it is gone, which it may not be if files came or went meanwhile."""
+    try:
+        shutil.rmtree(directory)
+    except OSError as error:
+        if error.errno not in (errno.ENOENT, errno.ENOTEMPTY):
+            raise
+    return not directory.exists()
