@@ -15,7 +15,7 @@ def start_ssh(network, directory):
     (directory / "sshd_config").write_text(
         f"HostKey {directory}/host_key\nAuthorizedKeysFile {directory}/user_key.pub\n"
         # An empty home, so that no one's shell start-up files are timed.
-        f"SetEnv HOME={directory}\nStrictModes no\nUsePAM no\nPidFile none\nMaxStartups 200\n"
+        f"SetEnv HOME={directory}\nStrictModes no\nUsePAM no\nMaxStartups 200\n"
     )
     (directory / "known_hosts").write_text("* " + (directory / "host_key.pub").read_text())
     ssh = directory / "ssh"
@@ -27,7 +27,10 @@ def start_ssh(network, directory):
     ssh.chmod(0o755)
     Path("/run/sshd").mkdir(exist_ok=True)
     for host in [network.head, *network.hosts]:
-        host.run("/usr/sbin/sshd", "-f", directory / "sshd_config")
+        pid_file = directory / f"sshd-{host.name}.pid"
+        host.run("/usr/sbin/sshd", "-f", directory / "sshd_config", "-o", f"PidFile={pid_file}")
+        # It goes into the background before it listens, and writes this file afterwards.
+        wait_until(pid_file.exists, f"sshd listens on {host.name}")
     return ssh
 
 
