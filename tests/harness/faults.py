@@ -1,4 +1,5 @@
 """What can happen to a host."""
+import signal
 import struct
 import subprocess
 import time
@@ -50,11 +51,11 @@ class Rebooted:
 
     def __init__(self, host):
         self._host = host
-        self._uptime = int(time.clock_gettime(time.CLOCK_BOOTTIME))
-        # Whole seconds are all that unshare takes, so the boot comes at the next one.
-        while time.clock_gettime(time.CLOCK_BOOTTIME) < self._uptime + 1:
+        # unshare takes only whole seconds. And as a real host does, this one stays down for longer
+        # than an order takes to arrive, or one from before would seem younger than the boot.
+        self._uptime = int(time.clock_gettime(time.CLOCK_BOOTTIME)) + 2
+        while time.clock_gettime(time.CLOCK_BOOTTIME) < self._uptime:
             time.sleep(0.01)
-        self._uptime += 1
 
     def command(self, *words, cwd=None):
         shifted = ["unshare", "--time", f"--boottime=-{self._uptime}", *words]
@@ -67,6 +68,7 @@ class Rebooted:
 def cut_power(agent):
     """Ends everything on the agent's host. Starting the agent again is then a boot."""
     host = getattr(agent.host, "_host", agent.host)
+    agent.process.send_signal(signal.SIGSTOP)  # One that is just starting is not on its host yet.
     host.kill_all()
-    agent.process.wait()
+    agent.kill()
     agent.host = Rebooted(host)
