@@ -4,6 +4,7 @@ It goes in rounds. In a gentle one no node is given up on and nothing is destroy
 must end exactly as it would have without faults. A harsh one adds reboots and full disks, and a
 node timeout that silences exceed; there, every job must end in a state that is true.
 """
+import json
 import random
 import signal
 import time
@@ -204,9 +205,7 @@ class Campaign:
         assert state != "STOPPED" or launch.ending == "wait", job
         assert job["exit_code"] != 7 or launch.ending == "fail", job
 
-        logs = self.cluster.run("logs", "--no-prefix", job["id"])
-        assert logs.code == 0 or (harsh and "never ran there" in logs.err), logs
-        logged = logs.out.splitlines()
+        logged = self._await_logs(job, harsh).splitlines()
         assert len(set(logged)) == len(logged), logged
         if harsh:
             return
@@ -217,13 +216,28 @@ class Campaign:
         printed = [line for line in self._record("printed") if line.startswith(launch.name + " ")]
         assert set(printed) <= set(logged), job
 
+    def _await_logs(self, job, harsh):
+        """A node can look ready on a connection that a fault has doomed, and then be away again."""
+        logs = None
+
+        def are_whole():
+            nonlocal logs
+            logs = self.cluster.run("logs", "--no-prefix", job["id"])
+            return logs.code == 0 or (harsh and "never ran there" in logs.err)
+
+        try:
+            wait_until(are_whole, f"the logs of job {job['id']} can be read")
+        except AssertionError as error:
+            raise AssertionError(f"{error}: {logs}") from None
+        return logs.out
+
     def _audit_hosts(self, drained):
         hosts = self.network.hosts
 
         def cards_not_free():
             return [
                 (node["name"], card["index"], card["holder"], bool(card["excluded"]))
-                for node in self.cluster.json("topo")["nodes"]
+                for node in json.loads(self.cluster.run("topo", "-o", "json").out)["nodes"]
                 for card in node["cards"]
                 if card["holder"] or card["excluded"] or card["unusable"]
             ]
