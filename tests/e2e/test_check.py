@@ -1,6 +1,7 @@
 """coordctl check: on cards through the stand-ins, and on hosts with real Gloo and real faults."""
 import json
 import os
+import re
 import signal
 import threading
 from pathlib import Path
@@ -355,7 +356,8 @@ def test_a_host_whose_workers_freeze_is_named(four_hosts, network):
         while not done.wait(0.01):
             for pid in probes_of(frozen.pids()):
                 try:
-                    if b"\0WORLD_SIZE=1\0" not in Path(f"/proc/{pid}/environ").read_bytes():
+                    variables = Path(f"/proc/{pid}/environ").read_bytes()  # Empty early in an exec.
+                    if re.search(rb"\0WORLD_SIZE=[2-4]\0", variables):
                         os.kill(pid, signal.SIGSTOP)
                 except OSError:
                     continue
