@@ -11,6 +11,7 @@ from harness.processes import ROOT, wait_until
 
 SAMPLES = ROOT.parent / "shared/data"
 needs_samples = pytest.mark.skipif(not SAMPLES.exists(), reason="needs ../shared/data")
+SILENT = {"driver", "lost"}  # The codes of a card that does not answer.
 
 
 def health(client, *words):
@@ -31,9 +32,12 @@ def brief(problem):
 def await_problems(client, *wanted):
     """Returns the problems, once these are all but those that are over."""
     seen = []
+    # A card that goes between its sample and the reading of its health has this warning too.
+    unread = [(card, "health-unread", "WARNING") for card, code, _ in wanted if code in SILENT]
 
     def reached():
-        seen[:] = [one for one in problems(client) if not one["summary"].startswith("over now")]
+        current = [one for one in problems(client) if not one["summary"].startswith("over now")]
+        seen[:] = [one for one in current if brief(one) not in unread]
         return sorted(map(brief, seen), key=str) == sorted(wanted, key=str)
 
     try:
