@@ -38,7 +38,8 @@ def test_a_job_has_a_cgroup_of_its_own_that_goes_with_it(contained, pids):
     job, rank, daemon = start_with_daemon(contained, pids)
     cgroup = cgroup_of(rank)
     assert cgroup.parent == cgroup_of(contained.agents["n1"].process.pid)
-    assert set((cgroup / "cgroup.procs").read_text().split()) == {str(rank), str(daemon)}
+    members = (cgroup / "cgroup.procs").read_text
+    wait_until(lambda: set(map(int, members().split())) == {rank, daemon}, "only those two are in")
     other = contained.ok("launch", "grep", "^0::", "/proc/self/cgroup").out.strip()
     assert "/coord-" in other and not other.endswith(cgroup.name)
     (cgroup / "made-by-the-job").mkdir()
