@@ -15,6 +15,8 @@ from harness.processes import BIN, BUILD, PATH, ROOT, clean_environment, is_aliv
 COLLECTIVES = ["all_reduce", "all_gather", "reduce_scatter", "broadcast", "alltoall", "sendrecv"]
 SMALL = ["--max-bytes", "4K", "--iterations", "2"]
 ONE_ROW = [*SMALL, "--collectives", "all_reduce"]
+# The steps before a hang must end in this time too, on a busy machine.
+HASTY = ["--timeout", "3s"]
 
 
 def outcomes(report):
@@ -94,7 +96,7 @@ def test_over_ssh(over_ssh):
 
 def test_hosts_that_cannot_reach_each_other_time_out(four_hosts, network):
     network.hosts[0].ip(f"route add blackhole {network.hosts[1].address}")
-    result = four_hosts.run("bench", "--hosts", "h1,h2", "--timeout", "1s", *ONE_ROW)
+    result = four_hosts.run("bench", "--hosts", "h1,h2", *HASTY, *ONE_ROW)
     assert result.code == 1, result
     assert "timed out while meeting its peers" in result.err
 
@@ -151,7 +153,7 @@ def test_a_dead_card_is_told_from_its_victims(host):
 @pytest.mark.parametrize("fault", ["stuck=3", "cut=1:3"])
 def test_a_hang_is_a_result(gpus, fault):
     gpus.set(fault)
-    result, report = gpus.bench("--cards", "1,3", "--timeout", "1s", *ONE_ROW)
+    result, report = gpus.bench("--cards", "1,3", *HASTY, *ONE_ROW)
     assert result.code == 1, result
     assert report["result"]["outcome"] == "PROBE_OUTCOME_TIMED_OUT"
     assert gpus.bench("--cards", "0,1", *ONE_ROW)[0].code == 0
@@ -264,7 +266,7 @@ def test_a_rank_that_is_killed_is_named(cluster):
 
 
 def test_a_frozen_rank_is_told_from_its_victim(cluster):
-    bench, pids = running_bench(cluster, "--timeout", "2s")
+    bench, pids = running_bench(cluster, *HASTY)
     os.kill(pids[1], signal.SIGSTOP)
     result = finish(bench)
     assert result.code == 1 and "rank 1 fell silent: it was frozen for" in result.err, result
