@@ -2,8 +2,11 @@
 
 #include <algorithm>
 
+#include "absl/strings/str_cat.h"
+#include "common/job/conventions.h"
 #include "common/job/plan.h"
 #include "common/time/time.h"
+#include "coordinator/job/job_machine.h"
 
 namespace coord {
 
@@ -24,6 +27,25 @@ absl::Time AttemptBegan(const v1::Job& job) {
 
 bool MayRestart(const v1::Job& job) {
   return job.attempt() < job.spec().max_restarts() && !job.stop().for_good();
+}
+
+// With the fault known, tests would only keep the job waiting.
+bool NeedsDiagnosis(const v1::Job& job) {
+  return job.cause().blame() != v1::BLAME_HARDWARE && !job.stop().for_good() &&
+         job.spec().max_restarts() > 0;
+}
+
+void TimeOutAfterFailure(v1::Job& job) {
+  const std::string reason = TimeoutReason(job.spec());
+  if (!MayRestart(job)) {
+    job.add_notes("the check of its hardware was given up, because " + reason);
+    job.mutable_stop()->set_for_good(true);
+    return job.set_state(job.stop().final_state());
+  }
+  v1::Cause cause = job.cause();
+  cause.set_summary(absl::StrCat(reason, ", and was not restarted after this: ", cause.summary()));
+  EndWithoutRun(job, v1::JOB_STATE_TIMED_OUT, reason, kExitTimedOut);
+  *job.mutable_cause() = std::move(cause);
 }
 
 void EndWithoutRun(v1::Job& job, v1::JobState final_state, const std::string& reason,

@@ -20,6 +20,13 @@ absl::Time AttemptBegan(const v1::Job& job);
 // Whether another attempt would follow this one's failure.
 bool MayRestart(const v1::Job& job);
 
+// Whether the hardware of this attempt, which has failed, is worth testing.
+bool NeedsDiagnosis(const v1::Job& job);
+
+// Ends a job whose time has run out after this attempt failed. If no other would have followed,
+// the failure stands. The job is then in its final state.
+void TimeOutAfterFailure(v1::Job& job);
+
 // Ends an attempt that has no run, as `stop` says. The job is then in that final state.
 void EndWithoutRun(v1::Job& job, v1::JobState final_state, const std::string& reason,
                    uint32_t exit_code);

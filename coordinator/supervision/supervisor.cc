@@ -66,9 +66,7 @@ Supervisor::Supervisor(const Services& services, v1::Job job,
       room_timer_(
           services.loop,
           [this] { Fail(v1::JOB_STATE_FAILED, "it gave up " + job_.cause().summary(), nullptr); }),
-      timeout_timer_(
-          services.loop,
-          [this] { Fail(v1::JOB_STATE_TIMED_OUT, TimeoutReason(job_.spec()), nullptr); }),
+      timeout_timer_(services.loop, [this] { TimeOut(); }),
       save_timer_(services.loop, [this] {
         if (unsaved_) return Enter(*unsaved_);
         if (!Save(this->job()).ok()) save_timer_.Start(kSaveRetryDelay);
@@ -130,8 +128,10 @@ void Supervisor::Proceed(std::optional<TaskBuilder> builder) {
   if (HasRun(job_.state())) return StartRun(std::move(builder));
   const bool has_failed = job_.state() == v1::JOB_STATE_DIAGNOSING;
   if (const absl::Duration timeout = FromProto(job_.spec().timeout());
-      timeout > absl::ZeroDuration() && !has_failed) {
-    timeout_timer_.Start(timeout - Age());
+      timeout > absl::ZeroDuration() && (!has_failed || MayRestart(job_) || NeedsDiagnosis(job_))) {
+    const absl::Duration left = timeout - Age();
+    timeout_timer_.Start(left);
+    if (left <= absl::ZeroDuration()) return;
   }
   if (job_.state() == v1::JOB_STATE_RESTARTING) return AwaitRoom(/*needs_plan=*/true);
   // A check would take such a node for faulty, and the on-failure command would run on another.
@@ -224,6 +224,14 @@ void Supervisor::Fail(v1::JobState final_state, const std::string& reason,
   EndAttempt(std::move(next));
 }
 
+void Supervisor::TimeOut() {
+  if (job_.state() != v1::JOB_STATE_DIAGNOSING)
+    return Fail(v1::JOB_STATE_TIMED_OUT, TimeoutReason(job_.spec()), nullptr);
+  v1::Job next = job_;
+  TimeOutAfterFailure(next);
+  EndAttempt(std::move(next));
+}
+
 void Supervisor::Blame(v1::Job& job, const Inspection* inspection) const {
   std::vector<NodeHealth> nodes;
   for (const v1::NodePlan& node : job.plan().nodes()) {
@@ -236,10 +244,7 @@ void Supervisor::Blame(v1::Job& job, const Inspection* inspection) const {
 }
 
 void Supervisor::Diagnose() {
-  // With the fault known, tests would only keep the job waiting.
-  const bool is_open = job_.cause().blame() != v1::BLAME_HARDWARE && !job_.stop().for_good() &&
-                       job_.spec().max_restarts() > 0;
-  if (!is_open) return Notify();
+  if (!NeedsDiagnosis(job_)) return Notify();
   Check([this](const Inspection& inspection) {
     Blame(job_, &inspection);
     Avoid(inspection);
@@ -248,6 +253,7 @@ void Supervisor::Diagnose() {
 }
 
 void Supervisor::Notify() {
+  timeout_timer_.Cancel();  // The on-failure command has a limit of its own.
   if (!request_ || request_->program().on_failure().empty()) {
     // On a later turn, since Proceed must not end the job.
     waiter_.emplace(services_.room, [this] { Conclude(); });

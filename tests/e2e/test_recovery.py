@@ -2,12 +2,13 @@
 import re
 import shutil
 import signal
+from contextlib import suppress
 
 import pytest
 
 from harness.cards import Cards
 from harness.cluster import Cluster, finish
-from harness.faults import cut_power
+from harness.faults import Clock, cut_power
 from harness.files import find
 from harness.processes import PYTHON, ROOT, is_alive, wait_until
 from harness.rank_tables import save_table
@@ -40,6 +41,17 @@ def steps_of(result):
 def placed(cluster, job):
     nodes = cluster.json("status", job)["plan"]["nodes"]
     return {node["name"]: [card["index"] for card in node["cards"]] for node in nodes}
+
+
+def probes_on(cards):
+    """The processes that are testing them."""
+    mark, probes = f"COORD_FAKE_CARDS={cards.env['COORD_FAKE_CARDS']}".encode(), []
+    for process in find("/proc", "[0-9]*"):
+        with suppress(OSError):
+            is_probe = (process / "comm").read_text() == "coord-probe\n"
+            if is_probe and mark in (process / "environ").read_bytes().split(b"\0"):
+                probes.append(process.name)
+    return probes
 
 
 @pytest.fixture
@@ -248,6 +260,42 @@ def test_what_cannot_help_is_not_restarted(cluster):
     assert cluster.run("launch", "--max-restarts", 5, "--timeout", "1s", "sleep", 300).code == 124
     cluster.ok("stop", cluster.detach("--max-restarts", 5, "sleep", 300))
     assert [job["attempt"] for job in cluster.json("jobs")["jobs"]] == [0, 0, 0]
+
+
+@pytest.mark.parametrize("check", ["--preflight", "--max-restarts=5"])
+def test_a_timeout_ends_a_check_that_hangs(empty_cluster, cards, tmp, check):
+    cards.set("cards=4 stuck=0-3")
+    notify = ["--on-failure", "echo $COORD_ATTEMPT $COORD_EXIT_CODE $COORD_WILL_RESTART >> told"]
+    result = empty_cluster.run("launch", check, "--timeout", "3s", *notify, "false")
+    assert result.code == 124 and "its --timeout of 3s" in result.cause, result
+    assert empty_cluster.state(1) == "TIMED_OUT" and (tmp / "told").read_text() == "0 124 0\n"
+    wait_until(lambda: not probes_on(cards), "the tests are killed, before they give up", 30)
+    assert "quarantined" not in empty_cluster.ok("health").out
+
+
+@pytest.mark.parametrize("failing_attempt, code", [(0, 124), (1, 3)])
+def test_a_timeout_during_a_check_keeps_the_cause_and_a_last_attempts_status(
+    empty_cluster, cards, tmp, failing_attempt, code
+):
+    cluster, clock = empty_cluster, Clock(tmp / "clock")
+    script = f"""
+        [ $COORD_ATTEMPT = {failing_attempt} ] || exit 1
+        touch waiting; until [ -e go ]; do sleep 0.02; done; echo oops >&2; exit 3"""
+    flags = ["--ranks-per-node", 2, "--max-restarts", 1, "--timeout", "10m"]
+    job = cluster.detach(*flags, "sh", "-c", script)
+    wait_until((tmp / "waiting").exists, "the attempt is under way")
+    cards.set("cards=4 stuck=0-3")
+    (tmp / "go").touch()
+    wait_until(lambda: probes_on(cards), "its cards are being tested")
+    cluster.coordd.kill()
+    clock.shift(600)
+    cluster.coordd.env = clock.env
+    cluster.coordd.start()
+    cluster.await_nodes("n1", "READY")
+    result = cluster.run("wait", job)
+    assert result.code == code and "its --timeout of 10m" in result.err, result
+    assert "exited with status 3" in result.cause and "oops" in result.cause, result
+    wait_until(lambda: not probes_on(cards), "the tests are killed, before they give up", 30)
 
 
 def test_a_restart_waits_for_room_across_a_restart_of_the_coordinator(cluster, tmp):
