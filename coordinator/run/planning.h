@@ -17,12 +17,12 @@ absl::StatusOr<std::vector<NodeView>> ViewFor(Room& room, const v1::JobSpec& spe
 absl::Status PlaceJob(v1::Job& job, const v1::LaunchRequest& request,
                       const std::vector<NodeView>& cluster);
 
-// Gives the plan ports that its nodes have reserved, which stay theirs until a Run starts.
-// ResourceExhausted: a node has too few and has been asked for more, which soon come.
-absl::Status AssignPorts(Fleet& fleet, v1::Job& job);
-
-// AssignPorts, and then TaskBuilder::Create.
+// Gives the plan ports that its nodes have reserved, which stay theirs until a Run starts, and then
+// builds what its tasks share. ResourceExhausted: it may work later.
 absl::StatusOr<TaskBuilder> PrepareTasks(Fleet& fleet, v1::Job& job,
                                          std::shared_ptr<const v1::LaunchRequest> request);
+
+// Whether PrepareTasks failed only because a node has too few ports. More are then on their way.
+bool AwaitsPorts(const absl::Status& status);
 
 }  // namespace coord

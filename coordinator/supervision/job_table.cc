@@ -79,7 +79,6 @@ void JobTable::Launch(const Identity& caller, v1::LaunchRequest request, LaunchS
 bool JobTable::TryLaunch(WaitingLaunch& launch) {
   const v1::LaunchRequest& request = *launch.request;
   Store& store = services_.store;
-  bool wait = request.wait();
   v1::Job job;
   std::optional<TaskBuilder> builder;  // Stays empty if the request has been seen before.
   std::vector<std::string> warnings;
@@ -97,17 +96,14 @@ bool JobTable::TryLaunch(WaitingLaunch& launch) {
     ASSIGN_OR_RETURN(const std::vector<NodeView> cluster, ViewFor(services_.room, job.spec()));
     RETURN_IF_ERROR(PlaceJob(job, request, cluster));
     warnings = WarningsFor(job, request.program(), cluster);
-    if (absl::Status ports = AssignPorts(services_.fleet, job); !ports.ok()) {
-      wait = true;  // They are soon there.
-      return ports;
-    }
-    ASSIGN_OR_RETURN(builder, TaskBuilder::Create(job, launch.request));
+    ASSIGN_OR_RETURN(builder, PrepareTasks(services_.fleet, job, launch.request));
     if (request.dry_run()) return absl::OkStatus();
     if (job.spec().preflight()) job.set_state(v1::JOB_STATE_CHECKING);
     RETURN_IF_ERROR(store.AddJob(job, request));
     return store.Record(launch.user, "launch", absl::StrCat("job ", job.id()), SizeOf(job));
   });
-  if (absl::IsResourceExhausted(status) && wait && !builder) return false;
+  const bool waits = request.wait() ? absl::IsResourceExhausted(status) : AwaitsPorts(status);
+  if (waits && !builder) return false;
   // A rollback leaves the file.
   if (!status.ok() && builder && !request.dry_run()) store.ErasePayload(job);
 

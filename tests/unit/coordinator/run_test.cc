@@ -1,6 +1,7 @@
 #include "coordinator/run/run.h"
 
 #include "common/rpc/in_process.h"
+#include "coordinator/run/planning.h"
 #include "tests/unit/support/support.h"
 
 namespace coord {
@@ -31,6 +32,19 @@ TEST(Run, GivesBackThePortsOfANodeThatWasNeverSentItsTask) {
   }
   EXPECT_THAT(fleet.Find(absl::StrCat("n", kLast - 1))->reserved_ports, ElementsAre(3));
   EXPECT_THAT(fleet.Find(absl::StrCat("n", kLast))->reserved_ports, UnorderedElementsAre(1, 2, 3));
+}
+
+TEST(PrepareTasks, TellsAWantOfPortsFromOtherWantsOfRoom) {
+  EventLoop loop;
+  Fleet fleet(loop, absl::Hours(1), {});
+  Fleet::Member& member = fleet.Add("n1", "key");
+  auto job = test::Proto<v1::Job>("plan {nodes {name: 'n1' ranks {}}}");
+  const auto request = std::make_shared<v1::LaunchRequest>();
+  const absl::Status status = PrepareTasks(fleet, job, request).status();
+  EXPECT_TRUE(absl::IsResourceExhausted(status) && AwaitsPorts(status)) << status;
+  EXPECT_FALSE(AwaitsPorts(absl::ResourceExhaustedError(status.message())));
+  member.reserved_ports = {1, 2, 3};
+  EXPECT_EQ(test::Failure(PrepareTasks(fleet, job, request)), "OK");
 }
 
 }  // namespace
