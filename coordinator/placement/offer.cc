@@ -116,17 +116,26 @@ absl::StatusOr<uint32_t> Offer::Size(uint32_t asked) const {
 
 bool Offer::LacksFreeCards(uint32_t ranks) const {
   const size_t count = ranks * cards_per_rank();
-  return refusal_.ok() && ranks <= kMaxRanksPerNode && count <= wanted_.size() &&
-         count > free_.size();
+  return ranks <= kMaxRanksPerNode && count <= wanted_.size() && count > free_.size();
 }
 
-std::string Offer::DescribeLack(uint32_t ranks, Commands commands) const {
-  return absl::StrCat("the job needs ", Count(ranks * cards_per_rank(), "card"), " there, and ",
+Offer::When Offer::WhenFits(uint32_t asked) const {
+  const absl::StatusOr<uint32_t> ranks = Size(asked);
+  if (ranks.ok() && LacksFreeCards(*ranks)) return When::kLater;
+  const absl::Status status = ranks.ok() ? CheckOtherLimits(*ranks) : ranks.status();
+  if (status.ok()) return When::kNow;
+  return absl::IsResourceExhausted(status) ? When::kLater : When::kNever;
+}
+
+std::string Offer::WhyNotNow(uint32_t asked, Commands commands) const {
+  const absl::StatusOr<uint32_t> ranks = Size(asked);
+  if (!ranks.ok()) return std::string(ranks.status().message());
+  if (!LacksFreeCards(*ranks)) return std::string(CheckOtherLimits(*ranks).message());
+  return absl::StrCat("the job needs ", Count(*ranks * cards_per_rank(), "card"), " there, and ",
                       JoinSome(Obstacles(commands), "; ", 3));
 }
 
-absl::Status Offer::Fits(uint32_t ranks) const {
-  RETURN_IF_ERROR(refusal_);
+absl::Status Offer::CheckOtherLimits(uint32_t ranks) const {
   if (ranks > kMaxRanksPerNode) {
     return absl::FailedPreconditionError(
         absl::StrCat(ranks, " ranks are more than the limit of ", kMaxRanksPerNode, " on a node"));
@@ -138,8 +147,6 @@ absl::Status Offer::Fits(uint32_t ranks) const {
         absl::StrCat("the job needs ", Count(count, "card"), " there, and ",
                      spec_->cards().empty() ? "it has " : "--cards lists ", wanted_.size()));
   }
-  if (LacksFreeCards(ranks))
-    return absl::ResourceExhaustedError(DescribeLack(ranks, Commands::kHidden));
   return has_group_rules_ ? CardsFor(ranks).status() : absl::OkStatus();
 }
 

@@ -36,13 +36,12 @@ class Offer {
   // The ranks that it is to take: as pinned, else `asked`, else one for each card, busy or not.
   absl::StatusOr<uint32_t> Size(uint32_t asked) const;
 
-  // ResourceExhausted: it could take so many, but not now.
-  absl::Status Fits(uint32_t ranks) const;
-  // Whether busy or faulty cards are what Fits would refuse. That costs far less than its words.
-  bool LacksFreeCards(uint32_t ranks) const;
-  std::string DescribeLack(uint32_t ranks, Commands commands) const;
+  // When it could take Size(asked) ranks. That costs far less than the words for why not now.
+  enum class When { kNow, kLater, kNever };
+  When WhenFits(uint32_t asked) const;
+  std::string WhyNotNow(uint32_t asked, Commands commands) const;
 
-  // The cards for `ranks` ranks, to be dealt out in order. It searches, so it costs more than Fits.
+  // The cards for `ranks` ranks, to be dealt out in order. It searches, which is costly.
   absl::StatusOr<CardList> CardsFor(uint32_t ranks) const;
 
   // Absent if the job would use no cards here.
@@ -54,6 +53,10 @@ class Offer {
 
  private:
   size_t cards_per_rank() const;
+  // Whether busy or faulty cards are what keeps it from taking so many.
+  bool LacksFreeCards(uint32_t ranks) const;
+  // What else does. ResourceExhausted: that may pass.
+  absl::Status CheckOtherLimits(uint32_t ranks) const;
 
   const NodeView* view_;
   const v1::JobSpec* spec_;

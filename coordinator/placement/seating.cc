@@ -67,7 +67,11 @@ absl::StatusOr<size_t> FewestNodesFor(uint32_t ranks, const Offers& offers) {
     for (const Offer* offer : offers) capacities.push_back((offer->*capacity)());
     std::ranges::sort(capacities, std::greater());
     for (size_t nodes = 1; nodes <= capacities.size(); ++nodes) {
-      most = std::max(most, nodes * capacities[nodes - 1]);
+      // Each takes what the least of them can, and those with more room one rank more.
+      const uint64_t least = capacities[nodes - 1];
+      const uint64_t roomier =
+          std::ranges::lower_bound(capacities, least, std::greater()) - capacities.begin();
+      most = std::max(most, nodes * least + roomier);
       if (most >= ranks) return nodes;
     }
   }
@@ -164,6 +168,68 @@ std::vector<std::optional<Offer::Kind>> KindsFor(const std::vector<Offer>& offer
   return kinds;
 }
 
+// How a job's ranks are spread over its nodes.
+struct Shares {
+  uint32_t ranks;      // On a node; 0 if that is up to the node.
+  size_t short_nodes;  // So many take one fewer.
+
+  static Shares Of(const v1::JobSpec& spec, size_t nodes) {
+    if (spec.ranks() == 0) return {spec.ranks_per_node(), 0};
+    const uint32_t ranks = (spec.ranks() + nodes - 1) / nodes;
+    return {ranks, ranks * nodes - spec.ranks()};
+  }
+};
+
+struct OpenSeats {
+  std::vector<Seat> now;  // In the offers' order. Any choice of them holds the job.
+  size_t once_free = 0;   // How many there could be.
+};
+
+OpenSeats FindSeats(const Offers& offers, const Shares& shares, const v1::Plan& earlier,
+                    Refusals& left_out) {
+  using When = Offer::When;
+  const auto leave_out = [&left_out](const Offer* offer, uint32_t ranks) {
+    left_out.Add(*offer, std::bind_front(&Offer::WhyNotNow, offer, ranks));
+  };
+  const uint32_t fewest = shares.ranks - (shares.short_nodes > 0 ? 1 : 0);
+  OpenSeats open;
+  std::vector<Seat> short_seats;
+  size_t only_ever_short = 0;
+  for (const Offer* offer : offers) {
+    const When when = offer->WhenFits(shares.ranks);
+    open.once_free += when != When::kNever ? 1 : 0;
+    if (when == When::kNow) {
+      open.now.push_back({offer, *offer->Size(shares.ranks)});
+      continue;
+    }
+    const When when_short = shares.short_nodes > 0 ? offer->WhenFits(fewest) : when;
+    only_ever_short += when == When::kNever && when_short != When::kNever ? 1 : 0;
+    when_short == When::kNow ? short_seats.push_back({offer, fewest}) : leave_out(offer, fewest);
+  }
+  open.once_free += std::min(only_ever_short, shares.short_nodes);
+  if (short_seats.empty()) return open;
+
+  const std::vector<Seat> kept = TakeKept(short_seats, earlier);
+  short_seats.insert(short_seats.begin(), kept.begin(), kept.end());
+  for (size_t i = 0; i < short_seats.size(); ++i) {
+    i < shares.short_nodes ? open.now.push_back(short_seats[i])
+                           : leave_out(short_seats[i].offer, shares.ranks);
+  }
+  std::ranges::sort(open.now, {}, &Seat::offer);
+  return open;
+}
+
+// Besides the nodes that have room for no more, the last ones take one rank fewer.
+void ShortenLast(std::vector<Seat>& seats, const Shares& shares) {
+  if (shares.short_nodes == 0) return;
+  size_t left = shares.short_nodes - std::ranges::count(seats, shares.ranks - 1, &Seat::ranks);
+  for (auto seat = seats.rbegin(); left > 0; ++seat) {
+    if (seat->ranks < shares.ranks) continue;
+    --seat->ranks;
+    --left;
+  }
+}
+
 // Seats the job on `offers`, and says in `left_out` why each other one will not do.
 absl::StatusOr<std::vector<Seat>> ChooseSeats(const v1::JobSpec& spec, size_t nodes,
                                               const Offers& offers, const v1::Plan& earlier,
@@ -171,25 +237,9 @@ absl::StatusOr<std::vector<Seat>> ChooseSeats(const v1::JobSpec& spec, size_t no
   if (nodes == 0) {
     ASSIGN_OR_RETURN(nodes, FewestNodesFor(spec.ranks(), offers));
   }
-  const uint32_t size =
-      spec.ranks() > 0 ? (spec.ranks() + nodes - 1) / nodes : spec.ranks_per_node();
-  std::vector<Seat> seats;
-  size_t possible_later = 0;
-  for (const Offer* offer : offers) {
-    const absl::StatusOr<uint32_t> ranks = offer->Size(size);
-    if (ranks.ok() && offer->LacksFreeCards(*ranks)) {
-      left_out.Add(*offer, std::bind_front(&Offer::DescribeLack, offer, *ranks));
-      ++possible_later;
-      continue;
-    }
-    const absl::Status fits = ranks.ok() ? offer->Fits(*ranks) : ranks.status();
-    if (fits.ok()) {
-      seats.push_back({offer, *ranks});
-    } else {
-      left_out.Add(*offer, [fits](Commands) { return std::string(fits.message()); });
-      possible_later += absl::IsResourceExhausted(fits) ? 1 : 0;
-    }
-  }
+  const Shares shares = Shares::Of(spec, nodes);
+  OpenSeats open = FindSeats(offers, shares, earlier, left_out);
+  std::vector<Seat> seats = std::move(open.now);
   if (seats.size() < nodes) {
     const std::string message = absl::StrCat(
         "the job needs ", Count(nodes, "node"), ", and ",
@@ -198,12 +248,11 @@ absl::StatusOr<std::vector<Seat>> ChooseSeats(const v1::JobSpec& spec, size_t no
             : absl::StrCat(seats.size(), " of ", seats.size() + left_out.count(),
                            " can take it:\n  "),
         absl::StrJoin(left_out.Lines(Commands::kNamed, 6), "\n  "));
-    return seats.size() + possible_later >= nodes ? absl::ResourceExhaustedError(message)
-                                                  : absl::FailedPreconditionError(message);
+    return open.once_free >= nodes ? absl::ResourceExhaustedError(message)
+                                   : absl::FailedPreconditionError(message);
   }
   Narrow(seats, nodes, /*in_order_of_hosts=*/!spec.hosts().empty(), earlier);
-  // The last nodes take one rank fewer if the ranks do not divide evenly.
-  for (size_t i = spec.ranks() % nodes; i > 0 && i < nodes; ++i) --seats[i].ranks;
+  ShortenLast(seats, shares);
   for (Seat& seat : seats) {
     absl::StatusOr<CardList> cards = seat.offer->CardsFor(seat.ranks);
     RETURN_IF_ERROR(WithContext(cards.status(), seat.offer->view().name()));

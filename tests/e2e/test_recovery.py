@@ -114,6 +114,20 @@ def test_a_card_that_only_a_collective_shows_up_is_found_and_replaced(empty_clus
     assert "quarantined" in empty_cluster.run("health").out
 
 
+def test_an_uneven_job_restarts_with_its_smaller_share_where_a_card_is_missing(empty_cluster, tmp):
+    cluster = empty_cluster
+    for host in 1, 2:
+        cluster.add(
+            f"n{host}", env=Cards(tmp / f"{host}.cards", "nvidia", f"cards=2 host={host}").env
+        )
+    job = cluster.detach("--ranks", 3, "--max-restarts", 1, *FAIL_AT_GO)
+    assert placed(cluster, job) == {"n1": [0, 1], "n2": [0]}
+    cluster.ok("drain", "n1", "--cards", 0)
+    (tmp / "go").touch()
+    cluster.await_state(job, "SUCCEEDED")
+    assert placed(cluster, job) == {"n1": [1], "n2": [0, 1]}
+
+
 def test_a_job_avoids_what_fails_only_between_hosts_but_does_not_quarantine_it(empty_cluster, tmp):
     cluster = empty_cluster
     for host in range(1, 6):

@@ -174,6 +174,39 @@ TEST_F(Placement, EachHostIsBoundAsIfItWereAlone) {
   }
 }
 
+TEST_F(Placement, ANodeThatTakesARankFewerNeedsOnlySoManyCards) {
+  for (int i = 0; i < 2; ++i) Add(MadeUpHost({.cards = 3}));
+  views[0].holders = {{0, "job 1"}};
+  for (const char* spec : {"ranks: 5", "ranks: 5 nodes: 2", "ranks: 5 hosts: ['n1', 'n2']"})
+    EXPECT_EQ(Seats(spec), "n1:1 n1:2 n2:0 n2:1 n2:2") << spec;
+
+  views[1].holders = {{0, "job 1"}};
+  EXPECT_TRUE(absl::IsResourceExhausted(Try("ranks: 5").status()));
+  EXPECT_THAT(Seats("ranks: 5"), HasSubstr("n2: the job needs 3 cards there, and card 0 is held"));
+  views[0].holders[1] = "job 1";
+  EXPECT_THAT(Seats("ranks: 5"), HasSubstr("n1: the job needs 2 cards there"));
+}
+
+TEST_F(Placement, AnUnevenJobWaitsOnlyIfEnoughNodesCanEverTakeTheLargerShare) {
+  for (const uint32_t cards : {3, 2, 2}) Add(MadeUpHost({.cards = cards}));
+  EXPECT_EQ(Seats("ranks: 7"), "n1:0 n1:1 n1:2 n2:0 n2:1 n3:0 n3:1");
+  EXPECT_THAT(Seats("ranks: 8"), HasSubstr("hold at most 7"));
+  EXPECT_TRUE(absl::IsFailedPrecondition(Try("ranks: 8 nodes: 3").status()));
+  views[0].holders = {{0, "job 1"}};
+  EXPECT_TRUE(absl::IsResourceExhausted(Try("ranks: 7 nodes: 3").status()));
+  views[1].holders = {{0, "job 1"}};
+  EXPECT_TRUE(absl::IsResourceExhausted(Try("ranks: 7 nodes: 3").status()));
+}
+
+TEST_F(Placement, ARestartKeepsANodeThatCanStillTakeTheSmallerShare) {
+  for (int i = 0; i < 4; ++i) Add();
+  const v1::Plan earlier = Must(Try("ranks: 15 hosts: ['n2', 'n3']"));
+  for (const int i : {0, 1}) views[i].holders = {{0, "a failed test"}};
+  EXPECT_EQ(NodesAfter(earlier, "ranks: 15 nodes: 2"), "n2 n3");
+  views[2].holders = views[1].holders;
+  EXPECT_EQ(NodesAfter(earlier, "ranks: 15 nodes: 2"), "n2 n4");
+}
+
 TEST_F(Placement, ACountOfRanksWaitsOnlyIfItCanEverFit) {
   Add(MadeUpHost({.cards = 0}));
   Add();
