@@ -1,6 +1,5 @@
 #pragma once
 
-#include <map>
 #include <optional>
 #include <set>
 #include <string>
@@ -8,6 +7,7 @@
 
 #include "absl/types/span.h"
 #include "common/health/exclusion.h"
+#include "coordinator/fleet/exclusion_ledger.h"
 #include "coordinator/fleet/fleet.h"
 
 namespace coord {
@@ -21,9 +21,6 @@ size_t HostQuarantineCap(size_t hosts);
 
 // The nodes and cards that new jobs are kept off. Each change is stored, with an event, before it
 // shows in the `excluded` fields of the fleet's members.
-//
-// A card goes by its UUID, else its serial number and chip, else its slot. So an exclusion follows
-// a card that is renumbered or moved, and leaves its replacement alone.
 class Exclusions {
  public:
   using List = std::vector<v1::Exclusion>;
@@ -36,9 +33,12 @@ class Exclusions {
 
   // With `shared`, other coordinators change the store too.
   Exclusions(EventLoop& loop, Store& store, Fleet& fleet, Room& room, bool shared)
-      : store_(store), fleet_(fleet), room_(room), shared_(shared), faulty_timer_(loop, [this] {
-          QuarantineFaulty();
-        }) {}
+      : store_(store),
+        fleet_(fleet),
+        room_(room),
+        shared_(shared),
+        ledger_(store),
+        faulty_timer_(loop, [this] { QuarantineFaulty(); }) {}
 
   // Takes up what is stored.
   absl::Status Open();
@@ -65,25 +65,17 @@ class Exclusions {
   const std::set<std::string>& over_cap() const { return over_cap_; }
 
  private:
-  using Key = std::pair<std::string, v1::ExclusionKind>;
+  using Key = ExclusionLedger::Key;
 
-  absl::Status Load();
-  void Remember(const v1::Exclusion& exclusion);
   absl::Status Commit(absl::Span<const v1::Exclusion> added, absl::Span<const Key> removed = {});
-  // What is stored about `card`, or without one, about the node itself.
-  std::vector<const v1::Exclusion*> Find(const std::string& node, const v1::Card* card) const;
-  List QuarantinesDue(const Fleet::Member& member) const;
   void QuarantineFaulty();
   absl::Status RecordOverCap(const std::vector<std::string>& nodes, size_t cap);
-  std::string Judge(Fleet::Member& member, const v1::Card* card) const;
-  void Apply(Fleet::Member& member) const;
 
   Store& store_;
   Fleet& fleet_;
   Room& room_;
   const bool shared_;
-  std::map<Key, v1::Exclusion> stored_;
-  std::map<std::string, std::set<Key>> made_on_;  // By node. Some may since have gone or moved.
+  ExclusionLedger ledger_;
   std::set<std::string> over_cap_;
   std::set<std::string> faulty_;  // The nodes that QuarantineFaulty has yet to see to.
   Timer faulty_timer_;
