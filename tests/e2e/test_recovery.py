@@ -15,6 +15,8 @@ from harness.rank_tables import save_table
 
 FAIL_TWICE = 'echo "try $COORD_ATTEMPT of $TORCHELASTIC_MAX_RESTARTS"; [ $COORD_ATTEMPT = 2 ]'
 FAIL_AT_GO = ["sh", "-c", "until [ -e go ]; do sleep 0.02; done; [ $COORD_ATTEMPT = 1 ]"]
+# A preflight of three or more compares their speeds, which would otherwise be this machine's noise.
+STEADY = "call_ms=50"
 
 # examples/train.py, whose first attempt hangs once it has saved step 20.
 TRAIN_AND_HANG = f"""
@@ -131,7 +133,7 @@ def test_an_uneven_job_restarts_with_its_smaller_share_where_a_card_is_missing(e
 def test_a_job_avoids_what_fails_only_between_hosts_but_does_not_quarantine_it(empty_cluster, tmp):
     cluster = empty_cluster
     for host in range(1, 6):
-        settings = f"cards=1 host={host} dead={0 if host == 2 else ''}"
+        settings = f"cards=1 host={host} dead={0 if host == 2 else ''} {STEADY}"
         cluster.add(f"n{host}", env=Cards(tmp / f"n{host}.cards", "nvidia", settings).env)
     cluster.ok("launch", "--nodes", 4, "--preflight", "true")
     assert list(placed(cluster, 1)) == ["n1", "n3", "n4", "n5"]
@@ -139,11 +141,11 @@ def test_a_job_avoids_what_fails_only_between_hosts_but_does_not_quarantine_it(e
 
 
 def test_preflight_swaps_a_bad_card_or_refuses_to_start(empty_cluster, cards, tmp):
-    cards.set("cards=4 wrong=1")
+    cards.set(f"cards=4 wrong=1 {STEADY}")
     flags = ["launch", "--preflight", "--ranks-per-node", 3]
     assert "the preflight check moved the job" in empty_cluster.ok(*flags, "true").err
     assert placed(empty_cluster, 1) == {"n1": [0, 2, 3]}
-    cards.set("cards=4 wrong=1,2")
+    cards.set(f"cards=4 wrong=1,2 {STEADY}")
     result = empty_cluster.run(*flags, "touch", "ran")
     assert result.code == 125 and "there is no spare" in result.cause, result
     assert "The hardware is to blame" in result.cause and not (tmp / "ran").exists()
@@ -151,12 +153,13 @@ def test_preflight_swaps_a_bad_card_or_refuses_to_start(empty_cluster, cards, tm
 
 def test_a_restart_without_a_spare_takes_back_a_card_that_is_repaired(empty_cluster, cards, tmp):
     cluster = empty_cluster
+    cards.set(f"cards=4 {STEADY}")
     job = cluster.detach("--preflight", "--max-restarts", 1, *FAIL_AT_GO)
     cluster.await_state(job, "RUNNING")
     cards.set("cards=4 wrong=1")
     (tmp / "go").touch()
     wait_until(lambda: "waiting for room" in cluster.ok("status", job).out, "it waits")
-    cards.set("cards=4")
+    cards.set(f"cards=4 {STEADY}")
     cluster.ok("undrain", "n1", "--cards", 1)
     cluster.await_state(job, "SUCCEEDED")
 
@@ -197,8 +200,11 @@ def test_a_preflight_heeds_an_xid_that_comes_while_it_runs(empty_cluster, tmp):
     log.touch()
     cards = Cards(tmp / "cards", "nvidia", "cards=2 call_ms=500")
     cluster.add("n1", "--kernel-log", log, env=cards.env)
+    agent = cluster.agents["n1"].process
+    agent.send_signal(signal.SIGSTOP)  # Or the check could be over before the Xid is written.
     job = cluster.detach("--ranks-per-node", 1, "--preflight", "true")
     log.write_text("NVRM: Xid (PCI:0000:a0:00): 48, text\n")
+    agent.send_signal(signal.SIGCONT)
     wait_until(lambda: "quarantined" in cluster.run("health").out, "the Xid is seen")
     cards.set("cards=2")
     cluster.ok("wait", job)
@@ -206,7 +212,7 @@ def test_a_preflight_heeds_an_xid_that_comes_while_it_runs(empty_cluster, tmp):
 
 
 def test_preflight_uses_the_jobs_libraries_if_the_agent_has_none(empty_cluster, tmp):
-    cards = Cards(tmp / "cards", "nvidia", "cards=4 wrong=1")
+    cards = Cards(tmp / "cards", "nvidia", f"cards=4 wrong=1 {STEADY}")
     (tmp / "driver").mkdir()
     shutil.copy(cards.env["LD_LIBRARY_PATH"] / "libnvidia-ml.so.1", tmp / "driver")
     empty_cluster.add("n1", env={**cards.env, "LD_LIBRARY_PATH": tmp / "driver"})
@@ -217,7 +223,7 @@ def test_preflight_uses_the_jobs_libraries_if_the_agent_has_none(empty_cluster, 
 
 
 def test_preflight_finds_the_nccl_that_pip_installed_for_the_job(empty_cluster, tmp):
-    cards = Cards(tmp / "cards", "nvidia", "cards=4 wrong=1")
+    cards = Cards(tmp / "cards", "nvidia", f"cards=4 wrong=1 {STEADY}")
     fakes, driver, venv = cards.env["LD_LIBRARY_PATH"], tmp / "driver", tmp / "venv"
     shutil.copytree(fakes, driver)
     (driver / "libnccl.so.2").write_text("hides any that this host has")
@@ -423,7 +429,8 @@ def test_the_cause_reaches_the_notification_as_text(cluster, tmp):
 
 def test_a_notification_runs_on_no_drained_host_but_the_jobs_own(tmp):
     with Cluster(tmp, "--node-timeout", "4s") as cluster:
-        cluster.add("n1 n2 n3").ok("drain", "n1")
+        cards = Cards(tmp / "cards", "nvidia", "cards=2 stuck=1")
+        cluster.add("n1 n2").add("n3", env=cards.env).ok("drain", "n1")
         flags = ["--on-failure", "echo $COORD_NODE >> told", "--max-restarts", 1]
         job = cluster.detach(*flags, "--exclude", "n3", *FAIL_AT_GO)
         cluster.ok("drain", "n2")
@@ -432,8 +439,8 @@ def test_a_notification_runs_on_no_drained_host_but_the_jobs_own(tmp):
         assert (tmp / "told").read_text() == "n2\n"
         cluster.ok("stop", job)
 
-        cluster.agents["n3"].process.send_signal(signal.SIGSTOP)
         job = cluster.detach(*flags[:2], "--preflight", "true")
+        cluster.agents["n3"].process.send_signal(signal.SIGSTOP)
         assert "on-failure command of attempt 0 failed" in cluster.run("wait", job).err
         assert (tmp / "told").read_text() == "n2\n"
 
