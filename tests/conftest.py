@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from harness.api import generate
 from harness.bare_hosts import SlurmAllocation, SshHosts
 from harness.cluster import Client, Cluster
 from harness.files import try_to_remove
@@ -30,6 +31,11 @@ def pytest_sessionfinish(session):
     if skipped and os.environ.get("COORD_FORBID_SKIPS"):
         print(f"\n{len(skipped)} tests were skipped, and none may be")
         session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+
+@pytest.fixture(scope="session")
+def api(tmp_path_factory):
+    return generate(tmp_path_factory.mktemp("api"))
 
 
 @pytest.fixture

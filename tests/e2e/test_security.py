@@ -1,22 +1,19 @@
 """Who may do what, and what is kept from whom."""
-import importlib
 import pwd
 import shutil
 import subprocess
-import sys
 import threading
 from contextlib import suppress
 
 import grpc
 import pytest
-import yaml
 
+from harness.api import connect, credentials
 from harness.cluster import Cluster
 from harness.faults import Clock
 from harness.files import contents, find
 from harness.processes import (
     BIN,
-    ROOT,
     clean_environment,
     parent_of,
     peak_memory_mib,
@@ -25,28 +22,6 @@ from harness.processes import (
 )
 
 NOBODY = pwd.getpwnam("nobody")
-
-
-@pytest.fixture(scope="module")
-def api(tmp_path_factory):
-    """The messages as any gRPC client would generate them."""
-    out = tmp_path_factory.mktemp("api")
-    subprocess.run(
-        ["protoc", "-I", ROOT / "proto", "--python_out", out, *ROOT.glob("proto/coord/v1/*.proto")],
-        check=True,
-    )
-    sys.path.append(str(out))
-    return lambda name: importlib.import_module(f"coord.v1.{name}_pb2")
-
-
-def credentials(path):
-    return {key: str(value).encode() for key, value in yaml.safe_load(path.read_text()).items()}
-
-
-def connect(cluster, identity):
-    authority = (cluster.coordd.state / "ca.crt").read_bytes()
-    tls = grpc.ssl_channel_credentials(authority, identity.get("key"), identity.get("certificate"))
-    return grpc.secure_channel(cluster.address, tls, [("grpc.enable_http_proxy", 0)])
 
 
 def test_only_a_users_certificate_can_launch(cluster, api, tmp):
