@@ -18,8 +18,8 @@ void OutputHolds::AwaitFirstReader(const std::string& run_id) {
   holds_[run_id] = {everything, Clock::now() + (cut_off_ ? kReturnWait : kFirstReaderWait)};
 }
 
-void OutputHolds::AwaitReturn(const std::string& run_id, const v1::OutputQuery& unread) {
-  holds_[run_id] = {unread, Clock::now() + kReturnWait};
+void OutputHolds::AwaitReturn(const std::string& run_id, const v1::OutputQuery& unreceived) {
+  holds_[run_id] = {unreceived, Clock::now() + kReturnWait};
 }
 
 void OutputHolds::SetCutOff(bool cut_off) {
@@ -34,7 +34,7 @@ void OutputHolds::DropExpired() {
 
 uint64_t OutputHolds::NeededFrom(const std::string& run_id, uint32_t rank) const {
   const auto hold = holds_.find(run_id);
-  return hold == holds_.end() ? UINT64_MAX : spool::NeededFrom(hold->second.unread, rank);
+  return hold == holds_.end() ? UINT64_MAX : spool::NeededFrom(hold->second.unreceived, rank);
 }
 
 }  // namespace coord::agent

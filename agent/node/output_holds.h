@@ -14,8 +14,8 @@ class OutputHolds {
  public:
   // A launch asks for a task's output only once it has heard that there is some.
   void AwaitFirstReader(const std::string& run_id);
-  // `unread` is where a reader was when its connection broke.
-  void AwaitReturn(const std::string& run_id, const v1::OutputQuery& unread);
+  // `unreceived` is what a reader had not confirmed when its connection broke.
+  void AwaitReturn(const std::string& run_id, const v1::OutputQuery& unreceived);
   void Release(const std::string& run_id) { holds_.erase(run_id); }
 
   // No reader can come while this is so, and the first gets as long as one that must return.
@@ -27,7 +27,7 @@ class OutputHolds {
  private:
   using Clock = std::chrono::steady_clock;
   struct Hold {
-    v1::OutputQuery unread;
+    v1::OutputQuery unreceived;
     Clock::time_point until;
   };
 

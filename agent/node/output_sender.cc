@@ -11,16 +11,35 @@ OutputSender::OutputSender(EventLoop& loop, rpc::Channel& coordinator, const std
       run_id_(request.run_id()),
       wait_for_more_(request.query().follow()),
       reader_(absl::StrCat(spool, "/", run_id_), request.query()),
+      unreceived_(request.query()),
+      is_ahead_of_receipts_(!request.query().cursors().empty()),
       stream_(rpc::Open(coordinator, rpc::kSendOutput)),
       next_(loop, [this] { SendNext(); }) {
-  stream_.Listen({.closed = [this, done = std::move(done)](
+  // These say how far the coordinator has got, which may be further than its reader.
+  unreceived_.clear_cursors();
+  stream_.Listen({.message = [this](const v1::OutputReceipt&) { OnReceipt(); },
+                  .closed = [this, done = std::move(done)](
                                 const absl::Status& status) { done(finished_ && status.ok()); },
                   .drained = [this] { SendNext(); }});
   // The coordinator learns whose stream this is from its first message, and only then can end it.
   v1::NodeOutput opening;
   opening.set_reader(reader_id_);
   stream_.Send(opening);
+  AskForReceipt();
   Wake(task_ended);
+}
+
+void OutputSender::AskForReceipt() {
+  if (!unreceived_.lossless() || finished_ || unsent_when_asked_) return;
+  if (!std::exchange(is_ahead_of_receipts_, false)) return;
+  unsent_when_asked_ = reader_.query();
+  v1::NodeOutput question;
+  question.set_wants_receipt(true);
+  stream_.Send(question);
+}
+
+void OutputSender::OnReceipt() {
+  if (unsent_when_asked_) unreceived_ = *std::exchange(unsent_when_asked_, std::nullopt);
 }
 
 void OutputSender::Wake(bool task_ended) {
@@ -38,6 +57,7 @@ void OutputSender::SendNext() {
                          : Printable(read.status().message()));
   } else if (!read->caught_up) {
     *output.mutable_batch() = std::move(read->batch);
+    is_ahead_of_receipts_ = true;
     next_.Start(absl::ZeroDuration());
   } else if (wait_for_more_) {
     return;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "agent/spool/output_log.h"
@@ -19,18 +20,26 @@ class OutputSender {
   // There may be more to send.
   void Wake(bool task_ended);
 
+  // Moves unreceived() on to what has been sent by now, once the reader confirms it.
+  void AskForReceipt();
+
   const std::string& run_id() const { return run_id_; }
-  const v1::OutputQuery& unread() const { return reader_.query(); }
+  // What a lossless reader would need again if its connection broke.
+  const v1::OutputQuery& unreceived() const { return unreceived_; }
 
  private:
   void SendNext();
+  void OnReceipt();
 
   const uint64_t reader_id_;
   const std::string run_id_;
   bool wait_for_more_;
   bool finished_ = false;
   spool::OutputReader reader_;
-  rpc::Stream<v1::SendOutputResponse, v1::NodeOutput> stream_;
+  v1::OutputQuery unreceived_;
+  std::optional<v1::OutputQuery> unsent_when_asked_;  // While a receipt is due.
+  bool is_ahead_of_receipts_ = false;
+  rpc::Stream<v1::OutputReceipt, v1::NodeOutput> stream_;
   Timer next_;
 };
 

@@ -239,13 +239,13 @@ void TaskTable::OnSenderDone(uint64_t id, bool delivered) {
   const auto removed = senders_.extract(id);
   const OutputSender& sender = removed.mapped();
   // The reader may be back before its old stream is known to be broken.
-  if (!delivered && sender.unread().lossless() && !HasLosslessReader(sender.run_id()))
-    holds_.AwaitReturn(sender.run_id(), sender.unread());
+  if (!delivered && sender.unreceived().lossless() && !HasLosslessReader(sender.run_id()))
+    holds_.AwaitReturn(sender.run_id(), sender.unreceived());
 }
 
 bool TaskTable::HasLosslessReader(const std::string& run_id) const {
   return std::ranges::any_of(senders_, [&](const auto& item) {
-    return item.second.run_id() == run_id && item.second.unread().lossless();
+    return item.second.run_id() == run_id && item.second.unreceived().lossless();
   });
 }
 
@@ -272,7 +272,7 @@ uint64_t TaskTable::NeededFrom(const std::string& run_id, uint32_t rank) const {
   uint64_t offset = holds_.NeededFrom(run_id, rank);
   for (const auto& [id, sender] : senders_) {
     if (sender.run_id() == run_id)
-      offset = std::min(offset, spool::NeededFrom(sender.unread(), rank));
+      offset = std::min(offset, spool::NeededFrom(sender.unreceived(), rank));
   }
   return offset;
 }
@@ -291,6 +291,8 @@ void TaskTable::Prune() {
     if (std::exchange(entry.paused, pause) == pause) continue;
     entry.handle->Send(pause ? spool::Order::kPauseOutput : spool::Order::kResumeOutput);
   }
+  // So that the next look finds little that must stay.
+  for (auto& [id, sender] : senders_) sender.AskForReceipt();
   if (!blocking.empty()) prune_timer_.Start(PruneDelay(options_));
 }
 

@@ -12,8 +12,15 @@ namespace coord::spool {
 namespace {
 
 constexpr absl::string_view kPrefix = "rank-";
-constexpr size_t kBytesPerRank = 2 * (sizeof(RecordHeader) + kMaxRecordData);
-constexpr size_t kBytesPerBatch = 256 * kKiB;
+constexpr size_t kLongestRecord = sizeof(RecordHeader) + kMaxRecordData;
+
+struct Portion {
+  size_t per_rank;
+  size_t enough;  // No further rank is read.
+};
+constexpr Portion kFull{2 * kLongestRecord, 256 * kKiB};
+// The coordinator listens to all quiet nodes at once, and they may all begin to flood at once.
+constexpr Portion kAfterQuiet{kLongestRecord, 16 * kKiB};
 
 bool Wants(const v1::OutputQuery& query, uint32_t rank) {
   return query.ranks().empty() || std::ranges::binary_search(query.ranks(), rank);
@@ -62,23 +69,26 @@ uint64_t NeededFrom(const v1::OutputQuery& query, uint32_t rank) {
 }
 
 OutputReader::OutputReader(std::string task_directory, v1::OutputQuery query)
-    : directory_(std::move(task_directory)), query_(std::move(query)), buffer_(kBytesPerRank, 0) {}
+    : directory_(std::move(task_directory)), query_(std::move(query)), buffer_(kFull.per_rank, 0) {}
 
 absl::StatusOr<OutputReader::Result> OutputReader::Read() {
   ASSIGN_OR_RETURN(const Segments segments, ListSegments(directory_));
   Result result;
+  const Portion portion = is_quiet_ ? kAfterQuiet : kFull;
   size_t total = 0;
   // Each batch starts where the last one stopped, so that a noisy rank starves no other.
   auto entry = segments.lower_bound(next_rank_);
-  for (size_t visited = 0; visited < segments.size() && total < kBytesPerBatch;
+  for (size_t visited = 0; visited < segments.size() && total < portion.enough;
        ++visited, ++entry) {
     if (entry == segments.end()) entry = segments.begin();
     next_rank_ = entry->first + 1;
     if (!Wants(query_, entry->first)) continue;
-    ASSIGN_OR_RETURN(const size_t bytes, ReadRank(entry->first, entry->second, result.batch));
+    ASSIGN_OR_RETURN(const size_t bytes,
+                     ReadRank(entry->first, entry->second, portion.per_rank, result.batch));
     total += bytes;
   }
   result.caught_up = total == 0;
+  is_quiet_ = total < kAfterQuiet.enough;
   auto& chunks = *result.batch.mutable_chunks();
   std::stable_sort(chunks.pointer_begin(), chunks.pointer_end(),
                    [](const auto* a, const auto* b) { return a->time_ns() < b->time_ns(); });
@@ -86,7 +96,7 @@ absl::StatusOr<OutputReader::Result> OutputReader::Read() {
 }
 
 absl::StatusOr<size_t> OutputReader::ReadRank(uint32_t rank, const std::vector<uint64_t>& segments,
-                                              v1::OutputBatch& batch) {
+                                              size_t most, v1::OutputBatch& batch) {
   uint64_t& cursor = (*query_.mutable_cursors())[rank];
   const uint64_t start = cursor;
   const auto add_chunk = [&] {
@@ -105,7 +115,7 @@ absl::StatusOr<size_t> OutputReader::ReadRank(uint32_t rank, const std::vector<u
   const uint64_t segment = *std::prev(later);
   ASSIGN_OR_RETURN(const Fd file, OpenFile(SegmentPath(directory_, rank, segment), O_RDONLY));
   const ssize_t count =
-      pread(file.get(), buffer_.data(), buffer_.size(), static_cast<off_t>(cursor - segment));
+      pread(file.get(), buffer_.data(), most, static_cast<off_t>(cursor - segment));
   if (count < 0) return ErrnoError(absl::StrCat("cannot read the output of rank ", rank));
 
   RecordHeader header{};

@@ -56,7 +56,8 @@ class OutputReader {
     v1::OutputBatch batch;  // In order of time.
     bool caught_up = true;
   };
-  // The next few hundred kilobytes, shared between the ranks. NotFound: the task is gone.
+  // The next few hundred kilobytes, shared between the ranks, or at most 80 KiB if the last read
+  // found little. NotFound: the task is gone.
   absl::StatusOr<Result> Read();
 
   // What is left to read.
@@ -64,12 +65,13 @@ class OutputReader {
 
  private:
   // Returns how far the cursor moved.
-  absl::StatusOr<size_t> ReadRank(uint32_t rank, const std::vector<uint64_t>& segments,
+  absl::StatusOr<size_t> ReadRank(uint32_t rank, const std::vector<uint64_t>& segments, size_t most,
                                   v1::OutputBatch& batch);
 
   std::string directory_;
   v1::OutputQuery query_;  // Its cursors advance.
   uint32_t next_rank_ = 0;
+  bool is_quiet_ = false;
   std::string buffer_;
 };
 

@@ -45,6 +45,8 @@ void JobWatcher::OnEvent(v1::FollowEvent event) {
     for (const v1::OutputChunk& chunk : event.output().chunks())
       cursors[chunk.rank()] = chunk.next();
     reader_ ? reader_(event.output()) : printer_.Print(event.output());
+  } else if (event.wants_receipt()) {
+    stream_.Send(v1::FollowRequest());
   } else if (event.has_attempt()) {
     request_.set_attempt(event.attempt());
     if (request_.has_output()) request_.mutable_output()->clear_cursors();

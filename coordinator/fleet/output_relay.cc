@@ -9,8 +9,9 @@
 namespace coord {
 namespace {
 
-// A node's first batch may be as large as any. Later ones are taken to be like the one before.
+// A node's first batch may be as large as any, but a small one is not followed by a full one.
 constexpr size_t kFullBatchBytes = size_t{256} << 10;
+constexpr size_t kBatchGrowth = 16;
 
 }  // namespace
 
@@ -79,7 +80,7 @@ bool OutputRelay::IsBeingPaced() {
          });
 }
 
-void OutputRelay::AwaitTurn(Node& node, size_t bytes) {
+void OutputRelay::AwaitTurn(Node& node) {
   if (listener_.intake == nullptr) return;
   if (!node.turn) {
     node.turn.emplace(*listener_.intake, [this, &node] {
@@ -88,11 +89,13 @@ void OutputRelay::AwaitTurn(Node& node, size_t bytes) {
     });
   }
   node.source.SetReading(false);
-  node.turn->Await(bytes);
+  node.turn->Await(node.expected_bytes);
 }
 
 void OutputRelay::Ask(Fleet::Member& member, Node& node) {
   node.source = {};
+  in_open_question_.erase(member.name());
+  in_next_question_.erase(member.name());
   v1::CoordinatorMessage message;
   v1::ReadOutput& read = *message.mutable_read_output();
   read.set_reader(reader_);
@@ -102,7 +105,7 @@ void OutputRelay::Ask(Fleet::Member& member, Node& node) {
 }
 
 void OutputRelay::OnOutput(const std::string& name, Node& node, v1::NodeOutput output) {
-  if (node.finished) return;
+  if (!node.may_send()) return;
   const Fleet::Member* member = services_.fleet.Find(name);
   const int64_t offset_ns = member == nullptr ? 0 : member->clock_offset_ns();
   for (v1::OutputChunk& chunk : *output.mutable_batch()->mutable_chunks()) {
@@ -113,12 +116,43 @@ void OutputRelay::OnOutput(const std::string& name, Node& node, v1::NodeOutput o
   }
   const size_t bytes = output.batch().ByteSizeLong();
   if (!output.batch().chunks().empty()) listener_.output(std::move(*output.mutable_batch()));
-  output.last() ? FinishNode(name, node, output.error()) : AwaitTurn(node, bytes);
+  if (!output.error().empty()) return FinishNode(name, node, output.error());
+  node.has_sent_all = output.last();
+  if (bytes > 0) node.expected_bytes = std::min(kBatchGrowth * bytes, kFullBatchBytes);
+  output.last() ? node.turn.reset() : AwaitTurn(node);
+  if (output.last() || output.wants_receipt()) AwaitReceipt(name, node);
+}
+
+void OutputRelay::AwaitReceipt(const std::string& name, Node& node) {
+  if (!query_.lossless() || !listener_.ask_for_receipt) return GiveReceipt(name, node);
+  in_next_question_.insert(name);
+  AskForReceipt();
+}
+
+void OutputRelay::AskForReceipt() {
+  if (has_open_question_ || in_next_question_.empty()) return;
+  has_open_question_ = true;
+  in_open_question_ = std::exchange(in_next_question_, {});
+  listener_.ask_for_receipt();
+}
+
+void OutputRelay::OnReceipt() {
+  has_open_question_ = false;
+  for (const std::string& name : std::exchange(in_open_question_, {})) {
+    // It has asked again, with its last message, and that answer will do for both.
+    if (!in_next_question_.contains(name)) GiveReceipt(name, nodes_.at(name));
+  }
+  AskForReceipt();
+}
+
+void OutputRelay::GiveReceipt(const std::string& name, Node& node) {
+  if (node.finished) return;
+  node.has_sent_all ? FinishNode(name, node, "") : node.source.Send(v1::OutputReceipt());
 }
 
 void OutputRelay::FinishNode(const std::string& name, Node& node, absl::string_view error) {
   if (!error.empty()) listener_.missing(absl::StrCat("output from ", name, " is missing: ", error));
-  if (node.source) node.source.Reply(v1::SendOutputResponse());
+  if (node.source) node.source.Finish(absl::OkStatus());
   node.turn.reset();
   node.finished = true;
   if (--unfinished_ == 0 && sealed_) finished_timer_.Start(absl::ZeroDuration());
@@ -127,7 +161,7 @@ void OutputRelay::FinishNode(const std::string& name, Node& node, absl::string_v
 void OutputRelay::GiveUpIfLost(const std::string& name, Node& node) {
   const Fleet::Member* member = services_.fleet.Find(name);
   if (!node.finished && (member == nullptr || member->node.state() == v1::NODE_STATE_LOST))
-    FinishNode(name, node, "the node is lost");
+    FinishNode(name, node, node.has_sent_all ? "" : "the node is lost");
 }
 
 // So that an agent's answer to an earlier coordinator matches no reader of ours.
@@ -138,10 +172,11 @@ void OutputRelays::Accept(const Fleet::Member& member, uint64_t reader,
   const auto relay = by_reader_.find(reader);
   if (relay == by_reader_.end()) return;
   const auto found = relay->second->nodes_.find(member.name());
-  if (found == relay->second->nodes_.end() || found->second.finished) return;
+  if (found == relay->second->nodes_.end() || !found->second.may_send()) return;
   OutputRelay::Node& node = found->second;
   node.source = std::move(source);
-  relay->second->AwaitTurn(node, kFullBatchBytes);
+  node.expected_bytes = kFullBatchBytes;
+  relay->second->AwaitTurn(node);
   node.source.Listen({.message = std::bind_front(&OutputRelay::OnOutput, relay->second,
                                                  found->first, std::ref(node))});
 }
@@ -149,7 +184,7 @@ void OutputRelays::Accept(const Fleet::Member& member, uint64_t reader,
 void OutputRelays::OnNodeConnected(Fleet::Member& member) {
   for (const auto& [reader, relay] : by_reader_) {
     const auto node = relay->nodes_.find(member.name());
-    if (node != relay->nodes_.end() && !node->second.finished) relay->Ask(member, node->second);
+    if (node != relay->nodes_.end() && node->second.may_send()) relay->Ask(member, node->second);
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "coord/v1/job.pb.h"
@@ -15,13 +16,15 @@ namespace coord {
 // output, so a quiet run costs nothing here.
 class OutputRelay {
  public:
-  using Source = rpc::Stream<v1::NodeOutput, v1::SendOutputResponse>;
+  using Source = rpc::Stream<v1::NodeOutput, v1::OutputReceipt>;
 
   struct Listener {
     // Sets the pace, and must outlive the relay. Null: as fast as it comes.
     Intake* intake = nullptr;
     std::function<void(v1::OutputBatch)> output;
     std::function<void(const std::string&)> missing;  // Whose output cannot be read, and why.
+    // Optional: asks the reader to confirm that it has all so far. The answer is OnReceipt().
+    Callback ask_for_receipt;
     Callback finished;  // On a later turn of the loop than Seal(). Only this may destroy the relay.
   };
 
@@ -35,6 +38,7 @@ class OutputRelay {
   void Read(const v1::NodePlan& plan);
   // No other node will have output, and those that are lost or removed are not waited for.
   void Seal();
+  void OnReceipt();
   // Stops waiting for any node.
   void Abandon();
   // Whether a node waits for its turn at the intake, or has had one since the last call.
@@ -43,15 +47,22 @@ class OutputRelay {
  private:
   friend class OutputRelays;
   struct Node {
+    bool may_send() const { return !has_sent_all && !finished; }
+
     v1::OutputQuery query;  // For this node's ranks, with their cursors.
     Source source;
     std::optional<Intake::Turn> turn;
+    size_t expected_bytes = 0;  // Of its next batch.
+    bool has_sent_all = false;
     bool finished = false;
   };
 
   void Ask(Fleet::Member& member, Node& node);
-  void AwaitTurn(Node& node, size_t bytes);
+  void AwaitTurn(Node& node);
   void OnOutput(const std::string& name, Node& node, v1::NodeOutput output);
+  void AwaitReceipt(const std::string& name, Node& node);
+  void AskForReceipt();
+  void GiveReceipt(const std::string& name, Node& node);
   void FinishNode(const std::string& name, Node& node, absl::string_view error);
   void GiveUpIfLost(const std::string& name, Node& node);
 
@@ -64,6 +75,10 @@ class OutputRelay {
   bool sealed_ = false;
   bool had_turn_ = false;
   std::map<std::string, Node> nodes_;
+  // One question to the reader is open at a time, and serves all nodes that had asked before it.
+  std::set<std::string> in_open_question_;
+  std::set<std::string> in_next_question_;
+  bool has_open_question_ = false;
   Timer finished_timer_;
 };
 

@@ -16,16 +16,40 @@ Follower::Follower(const Services& services, v1::FollowRequest request, Caller c
       intake_(services.loop),
       done_(services.loop, std::move(done)) {
   if (request_.has_output()) std::ranges::sort(*request_.mutable_output()->mutable_ranks());
-  caller_.Listen({.closed = [this](const absl::Status&) { done_.Start(absl::ZeroDuration()); },
-                  .drained = [this] { intake_.SetOpen(true); }});
+  caller_.Listen({.message = [this](const v1::FollowRequest&) { OnReceipt(); },
+                  .closed = [this](const absl::Status&) { done_.Start(absl::ZeroDuration()); },
+                  .drained = [this] { intake_.SetOpen(true); },
+                  .half_closed = [this] { OnHalfClosed(); }});
+}
+
+void Follower::AskForReceipt() {
+  ++receipts_due_;
+  v1::FollowEvent event;
+  event.set_wants_receipt(true);
+  caller_.Send(event);
+}
+
+// The relay of an earlier attempt may have left a question open.
+void Follower::OnReceipt() {
+  if (receipts_due_ > 0 && --receipts_due_ == 0 && relay_) relay_->OnReceipt();
+}
+
+void Follower::OnHalfClosed() {
+  if (!request_.output().lossless()) return;
+  Fail(absl::InvalidArgumentError(
+      "a lossless reader must keep its side of the call open, to answer wants_receipt"));
+}
+
+void Follower::Fail(const absl::Status& why) {
+  caller_.Finish(why);
+  done_.Start(absl::ZeroDuration());
 }
 
 void Follower::OnJobChanged(const v1::Job& job, int node_index) {
   if (last_event_ || done_.pending()) return;
   if (request_.attempt() > job.attempt()) {
-    caller_.Finish(absl::NotFoundError(absl::StrCat("job ", job.id(), " has no attempt ",
-                                                    request_.attempt(), "; they count from 0")));
-    return done_.Start(absl::ZeroDuration());
+    return Fail(absl::NotFoundError(absl::StrCat("job ", job.id(), " has no attempt ",
+                                                 request_.attempt(), "; they count from 0")));
   }
   if (request_.attempt() < job.attempt()) {
     if (node_index >= 0) return;
@@ -65,6 +89,7 @@ void Follower::OpenRelay(const std::string& run_id) {
                                              event.set_missing_output(why);
                                              caller_.Send(event);
                                            },
+                                       .ask_for_receipt = [this] { AskForReceipt(); },
                                        .finished = [this] { OnAttemptRead(); }});
 }
 
@@ -77,10 +102,7 @@ void Follower::OnAttemptRead() {
     return done_.Start(absl::ZeroDuration());
   }
   const auto found = find_job_();
-  if (!found.ok()) {
-    caller_.Finish(found.status());
-    return done_.Start(absl::ZeroDuration());
-  }
+  if (!found.ok()) return Fail(found.status());
   const v1::Job& job = **found;
   const uint32_t failed = request_.attempt();
   request_.set_attempt(failed + 1);

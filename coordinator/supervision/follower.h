@@ -27,6 +27,10 @@ class Follower {
  private:
   void OpenRelay(const std::string& run_id);
   void OnAttemptRead();
+  void AskForReceipt();
+  void OnReceipt();
+  void OnHalfClosed();
+  void Fail(const absl::Status& why);
   void RemarkOnState(const v1::Job& job);
   void Notify(const std::string& notice);
 
@@ -36,6 +40,7 @@ class Follower {
   const JobFinder find_job_;
   std::string run_id_;
   std::string last_remark_;
+  size_t receipts_due_ = 0;
   Intake intake_;
   std::optional<OutputRelay> relay_;
   std::optional<v1::Job> last_event_;

@@ -1,13 +1,18 @@
 """Output: live, whole, apart, kept, and bounded."""
 import os
 import pty
+import queue
 import re
 import signal
 import subprocess
 import time
 
+import grpc
+import pytest
+
+from harness.api import connect, credentials
 from harness.cluster import Cluster, finish
-from harness.files import find
+from harness.files import contents, find
 from harness.processes import PYTHON, peak_memory_mib, wait_until
 
 # Numbered lines of about a kilobyte.
@@ -94,12 +99,30 @@ def test_a_slow_reader_loses_nothing_and_costs_no_memory(cluster):
     assert finish(launch).code == 0
 
 
+def logs_of_first_job(cluster):
+    return find(cluster.agents["n1"].state, "tasks/1-*/rank-*")
+
+
+def await_retention(cluster):
+    """Output of a finished job, which it plants, goes when retention next acts."""
+    planted = cluster.agents["n1"].state / "tasks/0-old/rank-0.0"
+    planted.parent.mkdir(exist_ok=True)
+    planted.write_bytes(bytes(2 << 20))
+    wait_until(lambda: not planted.exists(), "retention has acted")
+
+
+def await_flood_past_limit(cluster):
+    wait_until(
+        lambda: sum(map(len, contents(logs_of_first_job(cluster)).values())) > 1 << 20,
+        "the flood is past the limit",
+    )
+    await_retention(cluster)
+
+
 def test_a_launch_loses_nothing_even_past_the_log_limit(empty_cluster):
     cluster = empty_cluster.add("n1", "--log-limit", "1M")
     launch = cluster.start("launch", "--ranks-per-node", 2, *flood(50_000))
-    # The first segment goes only once retention has had to act.
-    tasks = cluster.agents["n1"].state / "tasks"
-    wait_until(lambda: find(tasks, "*/rank-*") and not find(tasks, "*/rank-0.0"), "it prunes")
+    await_flood_past_limit(cluster)
     assert count_numbered_lines(launch.stdout) == [50_000] * 2
     result = finish(launch)
     assert result.code == 0 and "gap" not in result.err
@@ -117,16 +140,8 @@ def flood_on_cue(cluster, first_words=":"):
 
 
 def flood_until_pruning(cluster):
-    """Gives the cue. Output of a finished job, which it plants, goes when retention next acts."""
     (cluster.directory / "go").touch()
-    tasks = cluster.agents["n1"].state / "tasks"
-    wait_until(
-        lambda: any(int(log.suffix[1:]) > 1 << 20 for log in find(tasks, "1-*/rank-*")),
-        "the flood is past the limit",
-    )
-    (tasks / "0-old").mkdir()
-    (tasks / "0-old/rank-0.0").write_bytes(bytes(2 << 20))
-    wait_until(lambda: not (tasks / "0-old/rank-0.0").exists(), "retention has acted")
+    await_flood_past_limit(cluster)
 
 
 def assert_whole_flood(launch):
@@ -151,6 +166,55 @@ def test_a_launch_loses_nothing_of_a_flood_while_coordd_restarts(empty_cluster):
     flood_until_pruning(empty_cluster)
     empty_cluster.coordd.start()
     assert_whole_flood(launch)
+
+
+def test_output_that_is_on_its_way_when_coordd_dies_is_sent_again(empty_cluster):
+    launch = flood_on_cue(empty_cluster)
+    flood_until_pruning(empty_cluster)
+
+    def has_backed_up():
+        before = set(logs_of_first_job(empty_cluster))
+        await_retention(empty_cluster)
+        return before == set(logs_of_first_job(empty_cluster))
+
+    wait_until(has_backed_up, "nothing moves, as no one reads")
+    empty_cluster.coordd.kill()
+    empty_cluster.coordd.start()
+    assert_whole_flood(launch)
+
+
+def test_a_lossless_reader_has_output_kept_until_it_confirms(empty_cluster, api):
+    cluster = empty_cluster.add("n1", "--log-limit", "1M")
+    job = cluster.detach("echo", "last words")
+    cluster.ok("wait", job)
+    messages = api("cluster_service")
+    request = messages.FollowRequest(job=job, output={"lossless": True})
+    with connect(cluster, credentials(cluster.coordd.state / "admin.yaml")) as channel:
+        follow = channel.stream_stream(
+            "/coord.v1.Cluster/Follow",
+            messages.FollowRequest.SerializeToString,
+            messages.FollowEvent.FromString,
+        )
+        requests = queue.SimpleQueue()
+        requests.put(request)
+        events = follow(iter(requests.get, None))
+        assert next(events).output.chunks[0].data == b"last words\n"
+        assert next(events).wants_receipt
+
+        def flood_until_pruned():
+            later = cluster.detach(*flood(3000))
+            wait_until(lambda: "gap" in cluster.ok("logs", later).err, "retention has acted")
+
+        flood_until_pruned()
+        assert cluster.ok("logs", job).out == "[0] last words\n"
+        requests.put(messages.FollowRequest())
+        assert [event.job.id for event in events] == [job]
+        requests.put(None)
+        flood_until_pruned()
+        assert "gap" in cluster.ok("logs", job).err
+
+        with pytest.raises(grpc.RpcError, match="must keep its side of the call open"):
+            list(follow(iter([request])))
 
 
 def test_ranks_do_not_wait_for_ever_for_a_reader_that_is_cut_off(empty_cluster, tmp):

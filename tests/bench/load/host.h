@@ -82,7 +82,7 @@ class Host {
   rpc::Stream<v1::JoinResponse, v1::JoinRequest> join_;
   rpc::Stream<v1::CoordinatorMessage, v1::AgentMessage> control_;
   std::map<std::string, Task> tasks_;
-  std::map<uint64_t, rpc::Stream<v1::SendOutputResponse, v1::NodeOutput>> outputs_;
+  std::map<uint64_t, rpc::Stream<v1::OutputReceipt, v1::NodeOutput>> outputs_;
   Timer connect_timer_;
   Timer heartbeat_timer_;
 };

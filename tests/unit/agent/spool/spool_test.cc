@@ -53,6 +53,19 @@ class Spool : public testing::Test {
   test::TempDir root_;
 };
 
+TEST_F(Spool, AFloodAfterQuietBeginsWithASmallBatch) {
+  const std::string task = Write("run", "a");
+  OutputReader reader(task, {});
+  EXPECT_EQ(Must(reader.Read()).batch.chunks_size(), 1);
+  for (const uint32_t rank : {0, 1}) {
+    OutputWriter writer(task, rank, /*segment_bytes=*/kMiB);
+    for (int record = 0; record < 4; ++record)
+      ASSERT_TRUE(writer.Append(v1::CHANNEL_STDOUT, 1, std::string(kMaxRecordData, 'x')).ok());
+  }
+  EXPECT_EQ(Must(reader.Read()).batch.chunks_size(), 1);
+  EXPECT_EQ(Must(reader.Read()).batch.chunks_size(), 4);
+}
+
 TEST_F(Spool, ResumesFromACursorAcrossSegments) {
   const std::string task = Write("run", "abcde");
   Append(SegmentPath(task, 3, 4 * kRecord), "half a head");
