@@ -2,7 +2,6 @@
 //
 // It is two processes. The child does the work; the parent only waits, so that if either is
 // killed, the other is still there to end the job's processes.
-#include <sys/prctl.h>
 #include <sys/wait.h>
 
 #include <csignal>
@@ -17,6 +16,7 @@
 #include "common/flags/version.h"
 #include "common/os/file.h"
 #include "common/os/host.h"
+#include "common/os/parent.h"
 #include "common/os/unix_socket.h"
 
 namespace coord::executor {
@@ -33,9 +33,9 @@ void CloseFrom(int first) {
 // Ranks get /dev/null to read.
 void CloseTaskSocket() { dup2(Fd(open("/dev/null", O_RDONLY)).get(), spool::kTaskFd); }
 
-int Work() {
+int Work(pid_t parent) {
   AdoptOrphans();
-  prctl(PR_SET_PDEATHSIG, SIGTERM);
+  SignalWhenOrphaned(parent, SIGTERM);
   // What needs no task is done while no launch is waiting.
   EventLoop loop;
   FindAccount("root").IgnoreError();  // The first look-up sets the name service up.
@@ -59,12 +59,13 @@ int Main() {
   for (int fd = spool::kOrderFd; fd <= spool::kDirectoryFd; ++fd) fcntl(fd, F_SETFD, FD_CLOEXEC);
   CloseFrom(spool::kDirectoryFd + 1);
   AdoptOrphans();
+  const pid_t parent = getpid();
   const pid_t worker = fork();
   if (worker < 0) {
     std::perror("cannot start a process");
     return 1;
   }
-  if (worker == 0) return Work();
+  if (worker == 0) return Work(parent);
   CloseTaskSocket();
   int worker_status = 0;
   waitpid(worker, &worker_status, 0);

@@ -2,6 +2,7 @@
 
 #include "common/os/clock.h"
 #include "common/os/file.h"
+#include "common/os/parent.h"
 
 namespace coord::executor {
 namespace {
@@ -25,7 +26,8 @@ absl::Status Preparation::Start(const Enclosure& enclosure, const JobUser& user,
     v1::PreparedEnvironment prepared;
     user.TakeLimits();
     if (user.Become()) {
-      DieWith(executor);  // It holds the FIFOs whose end tells the agent of ours.
+      SignalWhenOrphaned(executor,
+                         SIGKILL);  // It holds the FIFOs whose end tells the agent of ours.
       prepared = work();
     } else {
       prepared.set_error(std::string(ErrnoError("cannot switch user").message()));

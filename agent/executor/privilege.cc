@@ -1,7 +1,6 @@
 #include "agent/executor/privilege.h"
 
 #include <grp.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
 
 #include <csignal>
@@ -76,11 +75,6 @@ absl::Status JobUser::Run(const std::function<absl::Status()>& work) const {
   TEMP_FAILURE_RETRY(waitpid(child, &status, 0));
   if (status == 0) return absl::OkStatus();
   return absl::UnknownError(message.empty() ? "a helper process was killed" : message);
-}
-
-void DieWith(pid_t parent) {
-  prctl(PR_SET_PDEATHSIG, SIGKILL);
-  if (getppid() != parent) _exit(kExitLauncherError);
 }
 
 }  // namespace coord::executor

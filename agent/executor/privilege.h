@@ -38,8 +38,4 @@ class JobUser {
   bool sheds_oom_protection_ = false;
 };
 
-// Has this process killed when `parent` dies, or ends it now if that has happened. Switching user
-// undoes this, so it comes after.
-void DieWith(pid_t parent);
-
 }  // namespace coord::executor

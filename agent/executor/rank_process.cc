@@ -17,6 +17,7 @@
 #include "absl/strings/str_split.h"
 #include "common/job/conventions.h"
 #include "common/job/environment.h"
+#include "common/os/parent.h"
 #include "common/os/process.h"
 #include "common/text/display.h"
 
@@ -149,7 +150,7 @@ RankStarter::Failure RankStarter::EnterJob(pid_t executor) const {
   }
   user_.TakeLimits();
   if (!user_.Become()) return {Step::kSwitchUser, errno};
-  DieWith(executor);
+  SignalWhenOrphaned(executor, SIGKILL);
   if (task_.program().has_umask()) umask(task_.program().umask());
   if (chdir(directory_.c_str()) != 0) return {Step::kEnterDirectory, errno};
   return {};
@@ -157,7 +158,7 @@ RankStarter::Failure RankStarter::EnterJob(pid_t executor) const {
 
 int RankStarter::RunRank(size_t local_rank, pid_t executor, Failure earlier) {
   setsid();
-  DieWith(executor);
+  SignalWhenOrphaned(executor, SIGKILL);
   const Failure failure = earlier.step == Step::kNone ? Exec(launches_[local_rank]) : earlier;
   reports_[local_rank].failure = failure;
   if (failure.step != Step::kExec) return kExitLauncherError;

@@ -8,6 +8,7 @@
 #include <cstdlib>
 
 #include "common/job/conventions.h"
+#include "common/os/parent.h"
 #include "common/os/remove_tree.h"
 
 namespace coord::agent {
@@ -40,6 +41,7 @@ absl::StatusOr<int> RunAndCleanUp(const std::string& parent_directory,
     return ErrnoError("cannot create a directory in " + parent_directory);
 
   prctl(PR_SET_CHILD_SUBREAPER, 1);
+  const pid_t parent = getpid();
   const pid_t child = fork();
   absl::StatusOr<int> status;
   if (child < 0) {
@@ -48,7 +50,7 @@ absl::StatusOr<int> RunAndCleanUp(const std::string& parent_directory,
     status = Supervise(child);
   } else {
     setsid();  // Out of reach of a SIGKILL for the parent's group.
-    prctl(PR_SET_PDEATHSIG, SIGHUP);
+    SignalWhenOrphaned(parent, SIGHUP);
     sigprocmask(SIG_SETMASK, &previous, nullptr);
     status = work(directory);
     sigprocmask(SIG_SETMASK, &all, nullptr);

@@ -1,5 +1,4 @@
 // Ascend hosts without DCMI's library.
-#include <sys/prctl.h>
 #include <sys/wait.h>
 
 #include <csignal>
@@ -15,6 +14,7 @@
 #include "common/hardware/identity.h"
 #include "common/hardware/npu_smi.h"
 #include "common/os/file.h"
+#include "common/os/parent.h"
 #include "common/os/process.h"
 
 namespace coord::discovery {
@@ -31,10 +31,10 @@ absl::StatusOr<std::string> RunTool(const std::string& path, absl::string_view a
   const pid_t pid = fork();
   if (pid < 0) return ErrnoError(absl::StrCat("cannot start ", path));
   if (pid == 0) {
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    SignalWhenOrphaned(worker, SIGKILL);
     dup2(output.write.get(), STDOUT_FILENO);
     dup2(output.write.get(), STDERR_FILENO);
-    if (getppid() == worker) execv(path.c_str(), argv.data());
+    execv(path.c_str(), argv.data());
     _exit(127);
   }
   output.write.Close();
