@@ -44,6 +44,7 @@ void Watchdog::Enter(v1::ProbePhase phase, absl::Duration deadline, std::string 
   const std::scoped_lock lock(mutex_);
   phase_ = phase;
   deadline_ = deadline;
+  shortest_deadline_ = std::min(shortest_deadline_, deadline);
   doing_ = std::move(doing);
   const itimerspec once{.it_value = absl::ToTimespec(deadline)};
   timerfd_settime(timer_.get(), 0, &once, nullptr);
@@ -93,7 +94,7 @@ void Watchdog::Exit(v1::ProbeOutcome outcome, absl::string_view why) {
   // A suspended rank is woken to be stopped, and would then look like one of its own victims.
   Tick();
   if (outcome > v1::PROBE_OUTCOME_SILENT &&
-      longest_gap_ > std::max(deadline_ / 2, kShortestFreeze)) {
+      longest_gap_ > std::max(shortest_deadline_ / 2, kShortestFreeze)) {
     outcome = v1::PROBE_OUTCOME_SILENT;
     detail = "it was frozen for " + FormatElapsed(longest_gap_);
   }

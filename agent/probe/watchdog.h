@@ -41,6 +41,8 @@ class Watchdog {
   std::mutex mutex_;
   v1::ProbePhase phase_ = v1::PROBE_PHASE_UNSPECIFIED;
   absl::Duration deadline_;
+  // Later ones grow with this rank's own timings, so its peers may have given up well before them.
+  absl::Duration shortest_deadline_ = absl::InfiniteDuration();
   std::string doing_;
   std::string wrong_;
   std::chrono::steady_clock::time_point last_tick_ = std::chrono::steady_clock::now();
