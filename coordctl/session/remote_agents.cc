@@ -41,6 +41,8 @@ void RemoteAgents::HangUp() {
 }
 
 absl::Status RemoteAgents::Start(bool whole_topology) {
+  const SignalWatch interrupt(loop_, SIGINT, [this] { signal_ = SIGINT; });
+  const SignalWatch terminate(loop_, SIGTERM, [this] { signal_ = SIGTERM; });
   RaiseOpenFileLimit();
   // First, so that the keys are made while the connections are.
   if (through_ssh()) {
@@ -102,8 +104,6 @@ bool RemoteAgents::HasConnected(const std::string& name) {
 }
 
 absl::Status RemoteAgents::AwaitAgents() {
-  const SignalWatch interrupt(loop_, SIGINT, [this] { signal_ = SIGINT; });
-  const SignalWatch terminate(loop_, SIGTERM, [this] { signal_ = SIGTERM; });
   auto unready = hosts_.names.begin();
   const auto all_ready = [&] {
     while (unready != hosts_.names.end() && coordinator_.StateOf(*unready) == v1::NODE_STATE_READY)
@@ -134,10 +134,11 @@ absl::Status RemoteAgents::Failure() {
   std::vector<std::string> causes;
   for (size_t i = 0; i < hosts_.names.size(); ++i) {
     const std::string& name = hosts_.names[i];
-    if (HasConnected(name) || (through_ssh() && !timed_out && !starters_[i].failed())) continue;
+    const Starter& starter = starters_[through_ssh() ? i : 0];
+    if (HasConnected(name) || (!timed_out && !starter.FailedOn(name))) continue;
     missing.push_back(name);
     if (!through_ssh()) continue;
-    const std::string said = starters_[i].Explanation();
+    const std::string said = starter.Explanation();
     causes.push_back(absl::StrCat(name, ": ", said.empty() ? silence : said));
   }
   if (!through_ssh()) {

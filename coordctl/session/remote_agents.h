@@ -23,7 +23,7 @@ class RemoteAgents {
 
  private:
   absl::Status Invite(bool whole_topology);
-  // Returns early after SIGINT or SIGTERM, which it leaves in `signal_`.
+  // Returns early once there is a `signal_`.
   absl::Status AwaitAgents();
   absl::Status Failure();
   void HangUp();

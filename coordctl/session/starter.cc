@@ -9,9 +9,11 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "common/os/file.h"
 #include "common/os/process.h"
 #include "common/text/display.h"
+#include "common/text/host_list.h"
 #include "common/text/host_names.h"
 
 namespace coord::cli {
@@ -40,6 +42,12 @@ constexpr std::pair<absl::string_view, absl::string_view> kAdvice[] = {
     {"Host key verification failed", "Connect once with ssh itself, to check the host's key."},
     {"srun: not found", "To run on this host alone, add --local."},
 };
+
+// From a line such as "srun: error: n2: task 1: Exited with exit code 127". srun then goes on.
+std::vector<std::string> HostsLostBySrun(absl::string_view line) {
+  if (!absl::ConsumePrefix(&line, "srun: error: ") || !absl::StrContains(line, ": task")) return {};
+  return ParseHostList(line.substr(0, line.find(": task"))).value_or(std::vector<std::string>());
+}
 
 }  // namespace
 
@@ -114,12 +122,14 @@ void Starter::ReadOutput() {
   if (count == 0) watch_.reset();
   if (count <= 0) return;
   last_words_.append(block, count);
-  // As in "srun: error: n2: task 1: Exited with exit code 127". It goes on for the other tasks.
   for (const absl::string_view line : absl::StrSplit(last_words_, '\n')) {
-    if (absl::StartsWith(line, "srun: error: ") && absl::StrContains(line, ": task"))
-      srun_lost_a_task_ = true;
+    for (std::string& host : HostsLostBySrun(line)) hosts_lost_by_srun_.insert(std::move(host));
   }
   last_words_.erase(0, last_words_.size() - std::min(last_words_.size(), kKeptBytes));
+}
+
+bool Starter::FailedOn(const std::string& host) const {
+  return hosts_lost_by_srun_.empty() ? !running() : hosts_lost_by_srun_.contains(host);
 }
 
 std::string Starter::Explanation() const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -33,7 +34,9 @@ class Starter {
   bool running() const { return pid_ != 0; }
 
   // Whether an agent has ended, or cannot be started.
-  bool failed() const { return !running() || srun_lost_a_task_; }
+  bool failed() const { return !running() || !hosts_lost_by_srun_.empty(); }
+  // Whether that is so on `host`, which is one of its own.
+  bool FailedOn(const std::string& host) const;
   // The last things that it said, and what may help.
   std::string Explanation() const;
 
@@ -49,7 +52,7 @@ class Starter {
   Fd output_;
   std::optional<ReadWatch> watch_;
   std::string last_words_;
-  bool srun_lost_a_task_ = false;
+  std::set<std::string> hosts_lost_by_srun_;
 };
 
 }  // namespace coord::cli

@@ -179,6 +179,11 @@ def test_an_allocation_gives_the_hosts_and_runs_one_job(in_slurm, pids, tmp):
     in_slurm.await_clean()
 
     in_slurm.network.hosts[1].run("mount", "-t", "tmpfs", "none", BIN)
+    # h1 is only slow, and gets no blame.
+    slow = tmp / "slow-agent"
+    slow.write_text("#!/bin/sh\nexec cat >/dev/null\n")
+    slow.chmod(0o755)
+    in_slurm.network.hosts[0].run("mount", "--bind", slow, BIN / "coord-agent")
     missing = in_slurm.run("launch", "true")
     assert missing.code == 125 and "through srun on h2\n" in missing.cause
     assert "coord-agent: not found" in missing.cause
