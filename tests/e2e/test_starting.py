@@ -7,23 +7,17 @@ import signal
 import pytest
 
 from harness.cluster import finish
-from harness.files import contents, find
 from harness.hosts import After, Loopback
-from harness.processes import BIN, is_alive, read_pids, status_field, wait_until
-
-
-def children(pid):
-    listings = contents(find(f"/proc/{pid}/task", "*/children"))
-    return [int(child) for listing in listings.values() for child in listing.split()]
+from harness.processes import BIN, children_of, is_alive, read_pids, status_field, wait_until
 
 
 def await_spare(agent):
     """Both of its processes."""
 
     def spare():
-        for child in children(agent.process.pid):
+        for child in children_of(agent.process.pid):
             if is_alive(child) and status_field(child, "Name") == "coord-executor":
-                return children(child) and [child, *children(child)]
+                return children_of(child) and [child, *children_of(child)]
 
     return wait_until(spare, "the agent has a spare executor")
 

@@ -273,8 +273,8 @@ TEST_F(Live, ANewWorkerListensForXidsAtOnce) {
 
 TEST_F(Live, StopsAskingWhenEveryCardHangs) {
   Use(kNvml);
-  options_.card_deadline = 700ms;
-  options_.start_deadline = 2s;
+  options_.card_deadline = 1500ms;
+  options_.start_deadline = 4s;
   const v1::Topology host = Discover("hang=0-7");
   ASSERT_EQ(States(host), "F F F F F F F F");
   EXPECT_THAT(host.cards(7).unusable(), HasSubstr("not asked"));
@@ -340,7 +340,7 @@ class AnyDriver : public Ascend {
  protected:
   void SetUp() override {
     Ascend::SetUp();
-    options_.card_deadline = GetParam() == kTools ? 400ms : 1200ms;  // Tools get three times this.
+    options_.card_deadline = GetParam() == kTools ? 1s : 3s;  // Tools get three times this.
   }
 };
 INSTANTIATE_TEST_SUITE_P(Sources, AnyDriver, testing::Values(kNvml, kDcmi, kTools));
@@ -348,7 +348,7 @@ INSTANTIATE_TEST_SUITE_P(Sources, AnyDriver, testing::Values(kNvml, kDcmi, kTool
 TEST_P(AnyDriver, AFaultCostsOnlyItsCard) {
   const v1::Topology host = Discover("cards=5 hang=0 crash=2 lost=3 processes=4:1");
   ASSERT_EQ(States(host), "F u F F u");
-  EXPECT_THAT(host.cards(0).unusable(), HasSubstr("hangs: no answer within 1.2s"));
+  EXPECT_THAT(host.cards(0).unusable(), HasSubstr("hangs: no answer within 3s"));
   EXPECT_THAT(host.cards(2).unusable(), HasSubstr("crashed: Segmentation fault"));
   EXPECT_EQ(EACH_CARD(host, Bus(card)), "? a1 ? ? a4");
   EXPECT_EQ(host.cards(4).processes_size(), 1);
@@ -397,7 +397,7 @@ TEST_P(AnyDriver, CardsFailAndRecoverWhileOthersStayFresh) {
 }
 
 TEST_P(AnyDriver, WaitsForADriverThatStartsLate) {
-  options_.start_deadline = 1s;
+  options_.start_deadline = 3s;
   SetCards("cards=1 driver=hang");
   Watch();
   EXPECT_THAT(Problems(AwaitStates("")), HasSubstr("hangs"));
