@@ -26,8 +26,8 @@ absl::Status Preparation::Start(const Enclosure& enclosure, const JobUser& user,
     v1::PreparedEnvironment prepared;
     user.TakeLimits();
     if (user.Become()) {
-      SignalWhenOrphaned(executor,
-                         SIGKILL);  // It holds the FIFOs whose end tells the agent of ours.
+      // It holds the FIFOs whose end tells the agent of ours.
+      SignalWhenOrphaned(executor, SIGKILL);
       prepared = work();
     } else {
       prepared.set_error(std::string(ErrnoError("cannot switch user").message()));

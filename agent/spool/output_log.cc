@@ -6,6 +6,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "common/job/conventions.h"
 #include "common/os/file.h"
 
 namespace coord::spool {
@@ -18,9 +19,8 @@ struct Portion {
   size_t per_rank;
   size_t enough;  // No further rank is read.
 };
-constexpr Portion kFull{2 * kLongestRecord, 256 * kKiB};
-// The coordinator listens to all quiet nodes at once, and they may all begin to flood at once.
-constexpr Portion kAfterQuiet{kLongestRecord, 16 * kKiB};
+constexpr Portion kFull{2 * kLongestRecord, kFullBatchBytes};
+constexpr Portion kAfterQuiet{kLongestRecord, kSmallBatchBytes};
 
 bool Wants(const v1::OutputQuery& query, uint32_t rank) {
   return query.ranks().empty() || std::ranges::binary_search(query.ranks(), rank);

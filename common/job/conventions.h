@@ -6,13 +6,19 @@
 
 namespace coord {
 
-// Goes up when an agent and a coordinator from either side of a change could not work together.
-inline constexpr uint32_t kProtocol = 1;
+// Goes up when programs from either side of a change could not work together.
+inline constexpr uint32_t kProtocol = 2;
 
 inline constexpr uint32_t kMaxRanksPerNode = 1024;
 inline constexpr uint32_t kMaxRanks = 1'000'000;
 inline constexpr size_t kMaxProgramBytes = size_t{2} << 20;  // Arguments and variables.
 inline constexpr size_t kMaxUploadBytes = size_t{64} << 20;
+
+// About how much output a node sends at once. The coordinator listens to all quiet nodes, and they
+// may all begin to flood together, so a batch is full only if the one before reached the small
+// size.
+inline constexpr size_t kFullBatchBytes = size_t{256} << 10;
+inline constexpr size_t kSmallBatchBytes = size_t{16} << 10;
 
 // How long a rank that is probably failing already may take to finish by itself. Stopping it
 // sooner would replace its own exit status, and its last words, with our signal.

@@ -2,18 +2,12 @@
 
 #include <algorithm>
 
+#include "common/job/conventions.h"
 #include "common/job/plan.h"
 #include "common/os/clock.h"
 #include "coordinator/job/attempts.h"
 
 namespace coord {
-namespace {
-
-// A node's first batch may be as large as any, but a small one is not followed by a full one.
-constexpr size_t kFullBatchBytes = size_t{256} << 10;
-constexpr size_t kBatchGrowth = 16;
-
-}  // namespace
 
 OutputRelay::OutputRelay(const Services& services, std::string run_id, v1::OutputQuery query,
                          Listener listener)
@@ -118,7 +112,8 @@ void OutputRelay::OnOutput(const std::string& name, Node& node, v1::NodeOutput o
   if (!output.batch().chunks().empty()) listener_.output(std::move(*output.mutable_batch()));
   if (!output.error().empty()) return FinishNode(name, node, output.error());
   node.has_sent_all = output.last();
-  if (bytes > 0) node.expected_bytes = std::min(kBatchGrowth * bytes, kFullBatchBytes);
+  if (bytes > 0)
+    node.expected_bytes = std::min(bytes, kSmallBatchBytes) * (kFullBatchBytes / kSmallBatchBytes);
   output.last() ? node.turn.reset() : AwaitTurn(node);
   if (output.last() || output.wants_receipt()) AwaitReceipt(name, node);
 }

@@ -170,7 +170,7 @@ def test_an_agent_cannot_speak_for_another_node(cluster, api, pids, tmp):
     service, hang_up = api("agent_service"), threading.Event()
 
     def messages():
-        yield service.AgentMessage(hello={"protocol": 1}).SerializeToString()
+        yield service.AgentMessage(hello={"protocol": 2}).SerializeToString()
         yield service.AgentMessage(task={"run_id": run_id, "ended": True}).SerializeToString()
         yield service.AgentMessage(
             topology={"name": "n2", "cpu_model": "forged"}
