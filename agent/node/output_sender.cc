@@ -5,18 +5,16 @@
 namespace coord::agent {
 
 OutputSender::OutputSender(EventLoop& loop, rpc::Channel& coordinator, const std::string& spool,
-                           const v1::ReadOutput& request, bool task_ended,
-                           std::function<void(bool)> done)
+                           const v1::ReadOutput& request, v1::OutputQuery unreceived,
+                           bool task_ended, std::function<void(bool)> done)
     : reader_id_(request.reader()),
       run_id_(request.run_id()),
       wait_for_more_(request.query().follow()),
       reader_(absl::StrCat(spool, "/", run_id_), request.query()),
-      unreceived_(request.query()),
+      unreceived_(std::move(unreceived)),
       is_ahead_of_receipts_(!request.query().cursors().empty()),
       stream_(rpc::Open(coordinator, rpc::kSendOutput)),
       next_(loop, [this] { SendNext(); }) {
-  // These say how far the coordinator has got, which may be further than its reader.
-  unreceived_.clear_cursors();
   stream_.Listen({.message = [this](const v1::OutputReceipt&) { OnReceipt(); },
                   .closed = [this, done = std::move(done)](
                                 const absl::Status& status) { done(finished_ && status.ok()); },

@@ -12,9 +12,10 @@ namespace coord::agent {
 // Answers one ReadOutput, no faster than its reader takes it. What waits, waits on disk.
 class OutputSender {
  public:
+  // The request says how far the coordinator has got, and `unreceived` how far its reader has.
   // `done` hears whether all was delivered, and should destroy this.
   OutputSender(EventLoop& loop, rpc::Channel& coordinator, const std::string& spool,
-               const v1::ReadOutput& request, bool task_ended,
+               const v1::ReadOutput& request, v1::OutputQuery unreceived, bool task_ended,
                std::function<void(bool delivered)> done);
 
   // There may be more to send.

@@ -229,10 +229,13 @@ void TaskTable::Reconcile(const v1::Assignments& assignments) {
 void TaskTable::SendOutput(const v1::ReadOutput& request) {
   const auto task = tasks_.find(request.run_id());
   const bool ended = task == tasks_.end() || task->second.handle->status().ended();
+  v1::OutputQuery unreceived = request.query();
+  for (auto& [rank, cursor] : *unreceived.mutable_cursors())
+    cursor = std::min(cursor, NeededFrom(request.run_id(), rank));
   if (request.query().lossless()) holds_.Release(request.run_id());
   const uint64_t id = next_sender_++;
-  senders_.try_emplace(id, loop_, coordinator_, options_.spool, request, ended,
-                       std::bind_front(&TaskTable::OnSenderDone, this, id));
+  senders_.try_emplace(id, loop_, coordinator_, options_.spool, request, std::move(unreceived),
+                       ended, std::bind_front(&TaskTable::OnSenderDone, this, id));
 }
 
 void TaskTable::OnSenderDone(uint64_t id, bool delivered) {

@@ -14,7 +14,9 @@ Follower::Follower(const Services& services, v1::FollowRequest request, Caller c
       caller_(std::move(caller)),
       find_job_(std::move(find_job)),
       intake_(services.loop),
+      never_open_(services.loop),
       done_(services.loop, std::move(done)) {
+  never_open_.SetOpen(false);
   if (request_.has_output()) std::ranges::sort(*request_.mutable_output()->mutable_ranks());
   caller_.Listen({.message = [this](const v1::FollowRequest&) { OnReceipt(); },
                   .closed = [this](const absl::Status&) { done_.Start(absl::ZeroDuration()); },
@@ -52,6 +54,7 @@ void Follower::OnJobChanged(const v1::Job& job, int node_index) {
                                                  request_.attempt(), "; they count from 0")));
   }
   if (request_.attempt() < job.attempt()) {
+    if (request_.output().lossless()) HoldOutput(job, node_index);
     if (node_index >= 0) return;
     const v1::Attempt& attempt = job.failed_attempts(request_.attempt());
     OpenRelay(attempt.run_id());
@@ -74,6 +77,7 @@ void Follower::OnJobChanged(const v1::Job& job, int node_index) {
 void Follower::OpenRelay(const std::string& run_id) {
   if (relay_) return;
   run_id_ = run_id;
+  holds_.erase(run_id);
   relay_.emplace(services_, run_id, request_.output(),
                  OutputRelay::Listener{.intake = &intake_,
                                        .output =
@@ -91,6 +95,15 @@ void Follower::OpenRelay(const std::string& run_id) {
                                            },
                                        .ask_for_receipt = [this] { AskForReceipt(); },
                                        .finished = [this] { OnAttemptRead(); }});
+}
+
+// Nodes keep the output of an attempt that the reader has yet to reach only if it is asked for.
+void Follower::HoldOutput(const v1::Job& job, int node_index) {
+  v1::OutputQuery query = request_.output();
+  query.clear_cursors();
+  const OutputRelay::Listener deaf{.intake = &never_open_, .missing = [](const std::string&) {}};
+  holds_.try_emplace(job.run_id(), services_, job.run_id(), std::move(query), deaf)
+      .first->second.Consider(job, node_index);
 }
 
 void Follower::OnAttemptRead() {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 
@@ -26,6 +27,7 @@ class Follower {
 
  private:
   void OpenRelay(const std::string& run_id);
+  void HoldOutput(const v1::Job& job, int node_index);
   void OnAttemptRead();
   void AskForReceipt();
   void OnReceipt();
@@ -43,6 +45,8 @@ class Follower {
   size_t receipts_due_ = 0;
   Intake intake_;
   std::optional<OutputRelay> relay_;
+  Intake never_open_;
+  std::map<std::string, OutputRelay> holds_;  // By run id. They ask for output, and take none.
   std::optional<v1::Job> last_event_;
   Timer done_;
 };

@@ -183,6 +183,21 @@ def test_output_that_is_on_its_way_when_coordd_dies_is_sent_again(empty_cluster)
     assert_whole_flood(launch)
 
 
+def test_a_launch_that_lags_by_an_attempt_loses_nothing_of_the_next(empty_cluster, tmp):
+    cluster = empty_cluster.add("n1", "--log-limit", "1M")
+    # The sleep is as long as a node waits for a first reader.
+    script = """
+        if [ $COORD_ATTEMPT = 0 ]; then echo first; until [ -e go ]; do sleep 0.01; done; exit 1; fi
+        echo 1; sleep 5; seq 2 3000000"""
+    options = ["--no-prefix", "--max-restarts", 1]
+    launch = cluster.start("launch", *options, "sh", "-c", script, bufsize=0)
+    assert launch.stdout.readline() == b"first\n"
+    launch.send_signal(signal.SIGSTOP)
+    flood_until_pruning(cluster)
+    launch.send_signal(signal.SIGCONT)
+    assert_whole_flood(launch)
+
+
 def test_a_lossless_reader_has_output_kept_until_it_confirms(empty_cluster, api):
     cluster = empty_cluster.add("n1", "--log-limit", "1M")
     job = cluster.detach("echo", "last words")
