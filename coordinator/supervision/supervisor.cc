@@ -127,9 +127,9 @@ void Supervisor::Proceed(std::optional<TaskBuilder> builder) {
   reservation_.emplace(services_.room, job_);
   if (HasRun(job_.state())) return StartRun(std::move(builder));
   const bool has_failed = job_.state() == v1::JOB_STATE_DIAGNOSING;
-  if (const absl::Duration timeout = FromProto(job_.spec().timeout());
-      timeout > absl::ZeroDuration() && (!has_failed || MayRestart(job_) || NeedsDiagnosis(job_))) {
-    const absl::Duration left = timeout - Age();
+  if (const absl::Duration left = TimeLeft();
+      left != absl::InfiniteDuration() &&
+      (!has_failed || MayRestart(job_) || NeedsDiagnosis(job_))) {
     timeout_timer_.Start(left);
     if (left <= absl::ZeroDuration()) return;
   }
@@ -224,6 +224,11 @@ void Supervisor::Fail(v1::JobState final_state, const std::string& reason,
   EndAttempt(std::move(next));
 }
 
+absl::Duration Supervisor::TimeLeft() const {
+  const absl::Duration timeout = FromProto(job_.spec().timeout());
+  return timeout > absl::ZeroDuration() ? timeout - Age() : absl::InfiniteDuration();
+}
+
 void Supervisor::TimeOut() {
   if (job_.state() != v1::JOB_STATE_DIAGNOSING)
     return Fail(v1::JOB_STATE_TIMED_OUT, TimeoutReason(job_.spec()), nullptr);
@@ -269,10 +274,12 @@ void Supervisor::Notify() {
 
 void Supervisor::Conclude() {
   v1::Job next = job_;
-  if (MayRestart(next) && request_) {
-    BeginNextAttempt(next, NewRunId(next.id()), absl::Now());
-  } else {
+  if (!MayRestart(next) || !request_) {
     next.set_state(next.stop().final_state());
+  } else if (TimeLeft() <= absl::ZeroDuration()) {
+    TimeOutAfterFailure(next);
+  } else {
+    BeginNextAttempt(next, NewRunId(next.id()), absl::Now());
   }
   Enter(std::move(next));
 }

@@ -46,6 +46,7 @@ class Supervisor {
   void OnRunChanged();
   void EndAttempt(v1::Job ended);
   void Fail(v1::JobState final_state, const std::string& reason, const Inspection* inspection);
+  absl::Duration TimeLeft() const;
   void TimeOut();
   void Blame(v1::Job& job, const Inspection* inspection) const;
 

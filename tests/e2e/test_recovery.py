@@ -318,6 +318,13 @@ def test_a_timeout_during_a_check_keeps_the_cause_and_a_last_attempts_status(
     wait_until(lambda: not probes_on(cards), "the tests are killed, before they give up", 30)
 
 
+def test_a_timeout_during_the_on_failure_command_leads_to_no_restart(cluster, tmp):
+    notify = ["--on-failure", "sleep 2; echo $COORD_ATTEMPT >> told"]
+    result = cluster.run("launch", "--max-restarts", 1, "--timeout", "2s", *notify, "false")
+    assert result.code == 124 and "restart 1" not in result.err, result
+    assert (tmp / "told").read_text() == "0\n"
+
+
 def test_a_restart_waits_for_room_across_a_restart_of_the_coordinator(cluster, tmp):
     script = "until [ -e go ]; do sleep 0.02; done; [ $COORD_ATTEMPT = 1 ]"
     jobs = [cluster.detach("--nodes", 2, "--max-restarts", 1, "sh", "-c", script) for _ in "ab"]
