@@ -48,6 +48,9 @@ class Offer {
   const std::optional<Kind>& kind() const { return kind_; }
   const Neighbourhood& neighbourhood() const { return neighbourhood_; }
 
+  // Whether only some numbers and sets of its cards work together.
+  bool has_group_rules() const { return has_group_rules_; }
+
   // Why cards are not on offer.
   std::vector<std::string> Obstacles(Commands commands) const;
 

@@ -60,6 +60,7 @@ absl::StatusOr<size_t> NodeCount(const v1::JobSpec& spec, size_t candidates) {
 
 // The fewest of `offers` that hold `ranks` evenly: now if any do, and else once all is free.
 absl::StatusOr<size_t> FewestNodesFor(uint32_t ranks, const Offers& offers) {
+  const bool takes_any_number = std::ranges::none_of(offers, &Offer::has_group_rules);
   uint64_t most = 0;
   for (const auto capacity : {&Offer::capacity, &Offer::capacity_when_idle}) {
     std::vector<uint32_t> capacities;
@@ -71,7 +72,7 @@ absl::StatusOr<size_t> FewestNodesFor(uint32_t ranks, const Offers& offers) {
       const uint64_t least = capacities[nodes - 1];
       const uint64_t roomier =
           std::ranges::lower_bound(capacities, least, std::greater()) - capacities.begin();
-      most = std::max(most, nodes * least + roomier);
+      most = std::max(most, nodes * least + (takes_any_number ? roomier : 0));
       if (most >= ranks) return nodes;
     }
   }

@@ -251,6 +251,14 @@ TEST_F(Placement, Keeps910AGroups) {
   EXPECT_THAT(Seats("ranks: 4"), HasSubstr("among 0-3 or 4-7"));
 }
 
+TEST_F(Placement, RanksAreNotCrowdedInto910ASharesThatCannotWork) {
+  for (const uint32_t free : {3, 3, 2, 2}) {
+    AddAscend(v1::ASCEND_FAMILY_910A);
+    for (uint32_t card = free; card < 8; ++card) views.back().holders[card] = "job 1";
+  }
+  EXPECT_EQ(Must(Try("ranks: 8")).nodes_size(), 4);
+}
+
 TEST_F(Placement, NeighboursGetAdjacentRanks) {
   for (const char* name : {"b", "a", "b", "a", "a", "c"})
     (*Add().mutable_labels())["switch"] = name;
