@@ -41,6 +41,16 @@ void RemoteAgents::HangUp() {
 }
 
 absl::Status RemoteAgents::Start(bool whole_topology) {
+  absl::Status status = StartUnlessInterrupted(whole_topology);
+  if (signal_ == 0) return status;
+  // The signal has its usual effect, but not before any ssh that is still dialling has gone.
+  HangUp();
+  std::signal(signal_, SIG_DFL);  // A shell starts background commands with SIGINT ignored.
+  std::raise(signal_);
+  return absl::CancelledError("interrupted");
+}
+
+absl::Status RemoteAgents::StartUnlessInterrupted(bool whole_topology) {
   const SignalWatch interrupt(loop_, SIGINT, [this] { signal_ = SIGINT; });
   const SignalWatch terminate(loop_, SIGTERM, [this] { signal_ = SIGTERM; });
   RaiseOpenFileLimit();
@@ -52,13 +62,7 @@ absl::Status RemoteAgents::Start(bool whole_topology) {
     RETURN_IF_ERROR(starters_.emplace_back(loop_).StartSrun(hosts_));
   }
   RETURN_IF_ERROR(Invite(whole_topology));
-  absl::Status status = AwaitAgents();
-  if (signal_ == 0) return status;
-  // The signal has its usual effect, but not before any ssh that is still dialling has gone.
-  HangUp();
-  std::signal(signal_, SIG_DFL);  // A shell starts background commands with SIGINT ignored.
-  std::raise(signal_);
-  return absl::CancelledError("interrupted");
+  return AwaitAgents();
 }
 
 absl::Status RemoteAgents::Invite(bool whole_topology) {

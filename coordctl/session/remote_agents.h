@@ -22,8 +22,9 @@ class RemoteAgents {
   absl::Status Start(bool whole_topology);
 
  private:
+  // Returns early after SIGINT or SIGTERM, which it leaves in `signal_`.
+  absl::Status StartUnlessInterrupted(bool whole_topology);
   absl::Status Invite(bool whole_topology);
-  // Returns early once there is a `signal_`.
   absl::Status AwaitAgents();
   absl::Status Failure();
   void HangUp();

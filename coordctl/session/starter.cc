@@ -9,7 +9,6 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
-#include "absl/strings/strip.h"
 #include "common/os/file.h"
 #include "common/os/process.h"
 #include "common/text/display.h"
@@ -42,12 +41,6 @@ constexpr std::pair<absl::string_view, absl::string_view> kAdvice[] = {
     {"Host key verification failed", "Connect once with ssh itself, to check the host's key."},
     {"srun: not found", "To run on this host alone, add --local."},
 };
-
-// From a line such as "srun: error: n2: task 1: Exited with exit code 127". srun then goes on.
-std::vector<std::string> HostsLostBySrun(absl::string_view line) {
-  if (!absl::ConsumePrefix(&line, "srun: error: ") || !absl::StrContains(line, ": task")) return {};
-  return ParseHostList(line.substr(0, line.find(": task"))).value_or(std::vector<std::string>());
-}
 
 }  // namespace
 
@@ -122,14 +115,24 @@ void Starter::ReadOutput() {
   if (count == 0) watch_.reset();
   if (count <= 0) return;
   last_words_.append(block, count);
-  for (const absl::string_view line : absl::StrSplit(last_words_, '\n')) {
-    for (std::string& host : HostsLostBySrun(line)) hosts_lost_by_srun_.insert(std::move(host));
-  }
+  for (const absl::string_view line : absl::StrSplit(last_words_, '\n')) NoteLostTask(line);
   last_words_.erase(0, last_words_.size() - std::min(last_words_.size(), kKeptBytes));
 }
 
+// As in "srun: error: n2: task 1: Exited with exit code 127", or "srun: error: task 1 launch
+// failed". It goes on for the other tasks.
+void Starter::NoteLostTask(absl::string_view line) {
+  constexpr absl::string_view kError = "srun: error: ";
+  const size_t task = line.find(": task");
+  if (!absl::StartsWith(line, kError) || task == line.npos) return;
+  srun_lost_a_task_ = true;
+  if (task < kError.size()) return;
+  const auto hosts = ParseHostList(line.substr(kError.size(), task - kError.size()));
+  if (hosts.ok()) hosts_lost_by_srun_.insert(hosts->begin(), hosts->end());
+}
+
 bool Starter::FailedOn(const std::string& host) const {
-  return hosts_lost_by_srun_.empty() ? !running() : hosts_lost_by_srun_.contains(host);
+  return hosts_lost_by_srun_.empty() ? failed() : hosts_lost_by_srun_.contains(host);
 }
 
 std::string Starter::Explanation() const {

@@ -34,7 +34,7 @@ class Starter {
   bool running() const { return pid_ != 0; }
 
   // Whether an agent has ended, or cannot be started.
-  bool failed() const { return !running() || !hosts_lost_by_srun_.empty(); }
+  bool failed() const { return !running() || srun_lost_a_task_; }
   // Whether that is so on `host`, which is one of its own.
   bool FailedOn(const std::string& host) const;
   // The last things that it said, and what may help.
@@ -44,6 +44,7 @@ class Starter {
   absl::Status Start(const std::string& shell_command, std::vector<std::string> arguments,
                      std::vector<std::string> environment);
   void ReadOutput();
+  void NoteLostTask(absl::string_view line);
 
   EventLoop& loop_;
   pid_t pid_ = 0;
@@ -52,7 +53,8 @@ class Starter {
   Fd output_;
   std::optional<ReadWatch> watch_;
   std::string last_words_;
-  std::set<std::string> hosts_lost_by_srun_;
+  bool srun_lost_a_task_ = false;
+  std::set<std::string> hosts_lost_by_srun_;  // As far as it has named them.
 };
 
 }  // namespace coord::cli

@@ -190,6 +190,18 @@ def test_an_allocation_gives_the_hosts_and_runs_one_job(in_slurm, pids, tmp):
     in_slurm.await_clean()
 
 
+def test_a_task_that_srun_cannot_launch_fails_the_launch_at_once(local, tmp):
+    srun = tmp / "srun"
+    srun.write_text(
+        "#!/bin/sh\necho 'srun: error: task 1 launch failed: no room' >&2\nexec cat >/dev/null\n"
+    )
+    srun.chmod(0o755)
+    allocation = {"SLURM_JOB_ID": "7", "SLURM_JOB_NODELIST": "h[1-2]", "PATH": f"{tmp}:/usr/bin"}
+    options = ["--listen", "127.0.0.1:0", "--start-timeout", "1h"]
+    result = local.run("launch", *options, "true", env=allocation)
+    assert result.code == 125 and "task 1 launch failed: no room" in result.cause, result
+
+
 @pytest.mark.parametrize(
     "flags, words",
     [
