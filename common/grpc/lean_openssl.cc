@@ -2,30 +2,27 @@
 
 #include <openssl/ssl.h>
 
-#include <mutex>
+extern "C" SSL* __real_SSL_new(SSL_CTX* context);
 
-namespace coord::rpc {
-namespace {
-
-// Decoding a certificate is the dearest step of a handshake in OpenSSL 3.0.
-void OnNewConnection(void* connection, void*, CRYPTO_EX_DATA*, int, long, void*) {
-  // The other side has the authority's certificate already.
-  SSL_set_mode(static_cast<SSL*>(connection), SSL_MODE_NO_AUTO_CHAIN);
+// The linker sends SSL_new here, from what is linked statically.
+extern "C" SSL* __wrap_SSL_new(SSL_CTX* context) {
+  SSL* const connection = __real_SSL_new(context);
+  if (connection == nullptr) return nullptr;
+  // The other side has the authority's certificate already, and decoding one is the dearest step
+  // of a handshake in OpenSSL 3.0.
+  SSL_set_mode(connection, SSL_MODE_NO_AUTO_CHAIN);
   // An idle connection would keep 33 KiB of buffers.
-  SSL_set_mode(static_cast<SSL*>(connection), SSL_MODE_RELEASE_BUFFERS);
+  SSL_set_mode(connection, SSL_MODE_RELEASE_BUFFERS);
   // No session is ever resumed, and each ticket decodes the client's certificate again.
-  SSL_set_num_tickets(static_cast<SSL*>(connection), 0);
+  SSL_set_num_tickets(connection, 0);
+  return connection;
 }
 
-}  // namespace
+namespace coord::rpc {
 
 void MakeOpenSslLean() {
-  static std::once_flag once;
-  std::call_once(once, [] {
-    // TLS gets its ciphers from the providers, and not from the old table of names.
-    OPENSSL_init_ssl(OPENSSL_INIT_NO_ADD_ALL_CIPHERS | OPENSSL_INIT_NO_ATEXIT, nullptr);
-    SSL_get_ex_new_index(0, nullptr, OnNewConnection, nullptr, nullptr);
-  });
+  // TLS gets its ciphers from the providers, and not from the old table of names.
+  OPENSSL_init_ssl(OPENSSL_INIT_NO_ADD_ALL_CIPHERS | OPENSSL_INIT_NO_ATEXIT, nullptr);
 }
 
 }  // namespace coord::rpc
