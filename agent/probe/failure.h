@@ -21,7 +21,7 @@ inline v1::ProbeOutcome OutcomeOf(const absl::Status& status) {
   if (status.ok()) return v1::PROBE_OUTCOME_PASSED;
   v1::ProbeOutcome outcome = v1::PROBE_OUTCOME_SETUP_ERROR;
   if (const auto name = status.GetPayload(kOutcomePayload))
-    v1::ProbeOutcome_Parse(std::string(*name), &outcome);
+    (void)v1::ProbeOutcome_Parse(std::string(*name), &outcome);
   return outcome;
 }
 

@@ -84,7 +84,7 @@ absl::Status StatusWriter::Append(const v1::TaskStatus& status) {
   FitLastWords(file, ranks_, changes);
   const auto length = static_cast<uint32_t>(changes.ByteSizeLong());
   std::string record(reinterpret_cast<const char*>(&length), sizeof length);
-  changes.AppendToString(&record);
+  record += changes.SerializeAsString();
   RETURN_IF_ERROR(AppendWhole(file.get(), record));
   written_ = std::move(ranks);
   return absl::OkStatus();

@@ -110,8 +110,8 @@ class Reader {
     if (words.size() < 2) return;
     if (absl::ConsumePrefix(&text, "Collective test starting: ")) {
       collective_ = v1::COLLECTIVE_UNSPECIFIED;
-      v1::Collective_Parse("COLLECTIVE_" + absl::AsciiStrToUpper(absl::StripSuffix(text, "_perf")),
-                           &collective_);
+      (void)v1::Collective_Parse(
+          "COLLECTIVE_" + absl::AsciiStrToUpper(absl::StripSuffix(text, "_perf")), &collective_);
       recognised_ = unfinished_ = true;
     } else if (words[0] == "nThread") {
       recognised_ = unfinished_ = true;

@@ -23,7 +23,7 @@ constexpr int kMostFailuresPerRound = 8;
 
 absl::StatusOr<v1::CheckLevel> ParseLevel(const std::string& text) {
   v1::CheckLevel level = v1::CHECK_LEVEL_UNSPECIFIED;
-  v1::CheckLevel_Parse("CHECK_LEVEL_" + absl::AsciiStrToUpper(text), &level);
+  (void)v1::CheckLevel_Parse("CHECK_LEVEL_" + absl::AsciiStrToUpper(text), &level);
   if (level != v1::CHECK_LEVEL_UNSPECIFIED) return level;
   return absl::InvalidArgumentError(absl::StrCat(Quoted(text), " is not quick, standard or full"));
 }

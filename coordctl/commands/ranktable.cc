@@ -28,7 +28,7 @@ absl::StatusOr<v1::AscendFamily> ParseFamily(const std::string& text) {
   if (name == "A2") name = "910B";
   if (name == "910C") name = "A3";
   v1::AscendFamily family = v1::ASCEND_FAMILY_UNKNOWN;
-  v1::AscendFamily_Parse("ASCEND_FAMILY_" + name, &family);
+  (void)v1::AscendFamily_Parse("ASCEND_FAMILY_" + name, &family);
   if (family != v1::ASCEND_FAMILY_UNKNOWN) return family;
   return absl::InvalidArgumentError(absl::StrCat(Quoted(text), " is not 910A, 910B, A3 or 310P"));
 }

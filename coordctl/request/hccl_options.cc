@@ -15,7 +15,7 @@ namespace {
 absl::Status SetMode(const std::string& text, v1::HcclSpec& spec) {
   const std::string name = absl::StrReplaceAll(absl::AsciiStrToUpper(text), {{"-", ""}, {"_", ""}});
   v1::HcclMode mode = v1::HCCL_MODE_UNSPECIFIED;
-  v1::HcclMode_Parse("HCCL_MODE_" + name, &mode);
+  (void)v1::HcclMode_Parse("HCCL_MODE_" + name, &mode);
   spec.set_mode(mode);
   if (mode != v1::HCCL_MODE_UNSPECIFIED) return absl::OkStatus();
   return absl::InvalidArgumentError(absl::StrCat(Quoted(text), " is not ranktable, chief or none"));

@@ -79,7 +79,7 @@ absl::StatusOr<std::string> ParseCpuList(absl::string_view text) {
 absl::Status SetBinding(const std::string& text, v1::JobSpec& spec) {
   spec.clear_bind_lists();
   v1::BindMode mode = v1::BIND_MODE_LISTS;
-  v1::BindMode_Parse("BIND_MODE_" + absl::AsciiStrToUpper(text), &mode);
+  (void)v1::BindMode_Parse("BIND_MODE_" + absl::AsciiStrToUpper(text), &mode);
   spec.set_bind(mode);
   if (mode != v1::BIND_MODE_LISTS) return absl::OkStatus();
   for (const absl::string_view list :
@@ -96,7 +96,7 @@ absl::Status SetFrameworks(const std::string& text, v1::JobSpec& spec) {
         absl::StrReplaceAll(absl::AsciiStrToUpper(absl::StripAsciiWhitespace(name)),
                             {{"-", "_"}, {"PYTORCH", "TORCH"}});
     v1::Framework framework = v1::FRAMEWORK_UNSPECIFIED;
-    v1::Framework_Parse("FRAMEWORK_" + value, &framework);
+    (void)v1::Framework_Parse("FRAMEWORK_" + value, &framework);
     if (framework == v1::FRAMEWORK_UNSPECIFIED) {
       return absl::InvalidArgumentError(absl::StrCat(Quoted(name), " is not one of ", kFrameworks));
     }
