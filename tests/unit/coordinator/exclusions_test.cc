@@ -71,6 +71,7 @@ class ManyQuarantines : public testing::Test {
 
   void ExpectAllInForceAndStoredByOneCommit() {
     std::vector<std::string> places;
+    places.reserve(faulty_.size());
     for (const Exclusions::Conviction& one : faulty_)
       places.push_back(absl::StrCat(one.node, " card ", one.card.value_or(0)));
     EXPECT_EQ(life_->Quarantined(), places);
