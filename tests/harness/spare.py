@@ -18,5 +18,9 @@ def await_spare(agent):
 
 def leftovers(hosts):
     """The names of what runs on these namespace hosts, other than what an idle agent has."""
-    names = {name_of(pid) for host in hosts for pid in host.pids() if not is_spare(pid)}
+    names = set()
+    for host in hosts:
+        pids = host.pids()
+        one_spare = list(filter(is_spare, pids))[:2]
+        names |= {name_of(pid) for pid in pids if pid not in one_spare}
     return names - {"coord-agent", "coord-discover", None}
