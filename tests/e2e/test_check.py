@@ -11,7 +11,7 @@ import pytest
 from harness.cards import Cards
 from harness.cluster import Cluster, finish
 from harness.mpi import build_sum
-from harness.processes import wait_until
+from harness.processes import name_of, wait_until
 
 SMALL = ["--max-bytes", "4K", "--iterations", "1"]
 # Only for tests in which something hangs for good: a slow machine must not make others fail.
@@ -57,13 +57,7 @@ def excluded(client):
 
 
 def probes_of(pids):
-    def is_probe(pid):
-        try:
-            return Path(f"/proc/{pid}/comm").read_text() == "coord-probe\n"
-        except OSError:
-            return False
-
-    return [pid for pid in pids if is_probe(pid)]
+    return [pid for pid in pids if name_of(pid) == "coord-probe"]
 
 
 def test_a_dead_card_0_is_named_quarantined_avoided_and_released(empty_cluster, tmp):

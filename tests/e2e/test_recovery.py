@@ -10,7 +10,7 @@ from harness.cards import Cards
 from harness.cluster import Cluster, finish
 from harness.faults import Clock, cut_power
 from harness.files import find
-from harness.processes import PYTHON, ROOT, is_alive, wait_until
+from harness.processes import PYTHON, ROOT, is_alive, name_of, wait_until
 from harness.rank_tables import save_table
 
 FAIL_TWICE = 'echo "try $COORD_ATTEMPT of $TORCHELASTIC_MAX_RESTARTS"; [ $COORD_ATTEMPT = 2 ]'
@@ -50,7 +50,7 @@ def probes_on(cards):
     mark, probes = f"COORD_FAKE_CARDS={cards.env['COORD_FAKE_CARDS']}".encode(), []
     for process in find("/proc", "[0-9]*"):
         with suppress(OSError):
-            is_probe = (process / "comm").read_text() == "coord-probe\n"
+            is_probe = name_of(process.name) == "coord-probe"
             if is_probe and mark in (process / "environ").read_bytes().split(b"\0"):
                 probes.append(process.name)
     return probes
